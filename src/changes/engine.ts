@@ -1,0 +1,111 @@
+import type { Change, Summary } from '../core/change.ts';
+import type { Fields, Value } from '../core/value.ts';
+import type { Store } from '../ledger/store.ts';
+import type { FindOptions } from './options.ts';
+import type { Changes, Ledger, Records, Run } from './public.ts';
+import type { ChangeListing, StagedChange } from './staged-change.ts';
+import type {
+  ChangePage,
+  ChangeQuery,
+  CheckReport,
+  CollectionView,
+  CompactionReport,
+  Explanation,
+  FailureView,
+  RunKind,
+  RunQuery,
+  RunView,
+} from './views.ts';
+
+// The ledger as the command, pipelines and the service see it: the public interfaces, and what only they need.
+
+/** Changes in order, in batches whose bytes stay valid. */
+export interface ChangeFeed {
+  readonly listing: ChangeListing;
+  /** Hands out the changes without releasing them. */
+  preview(): AsyncIterable<StagedChange[]>;
+}
+
+export interface ChangeSet<T = Fields> extends Changes<T>, ChangeFeed {
+  /** Records each batch as released before handing it out. For a plan or a dry run it is `preview`. */
+  release(range?: { from: number; to: number }): AsyncIterable<StagedChange[]>;
+  /** Releases one page. Changes that the query passes over are not released. */
+  releasePage(query: ChangeQuery): Promise<ChangePage>;
+  /** Commits released changes by key, all or none. */
+  commitKeys(keys: readonly Value[]): Promise<void>;
+  failKeys(failures: readonly { key: Value; reason: string; inDoubt?: boolean }[]): Promise<void>;
+  /** Takes what `StagedChange.parse` returned, too. Calls made while a commit is under way share the next one. */
+  commit(change: Change<T>): Promise<void>;
+}
+
+export interface EngineRun extends Run {
+  findChanges<T = Fields>(collection: string, records: Records<T>, options?: FindOptions): Promise<ChangeSet<T>>;
+  /** The changes that this run staged earlier, perhaps in another process. Refuses a held or superseded run. */
+  changes(collection?: string): Promise<ChangeSet>;
+  /** Takes the lease and opens a plan or a held run for release. Refuses if the baseline has moved. */
+  apply(collection?: string, options?: { waitSeconds?: number }): Promise<ChangeSet>;
+  /** Gives up a plan or a held run. */
+  discard(collection?: string): Promise<void>;
+  /** Commits everything that this run released and has not failed, records or items. */
+  commitAll(collection?: string): Promise<void>;
+  /** Commits these keys of records or items, all or none. */
+  commitKeys(collection: string | undefined, keys: readonly Value[]): Promise<void>;
+  /** One for each collection that the run touched, also if it was held or failed there. */
+  summaries(): Promise<Summary[]>;
+  /** Stores a pipeline's counts per step. May be called while the run works, to show progress. */
+  report(report: Fields): Promise<void>;
+  /** Ends the run and frees its leases. What was released and has no outcome is in doubt from now on. */
+  end(outcome?: { error?: unknown; undelivered?: boolean }): Promise<void>;
+  /** Frees the leases and leaves the run open for `resumeRun`, until it is superseded or expires. */
+  leaveOpen(): Promise<void>;
+}
+
+export interface StartOptions {
+  kind: RunKind;
+  name?: string;
+  /** The caller's own id. If the run exists it is resumed. */
+  id?: string;
+  /** Store nothing: every find and filter of the run is a dry run, and commits do nothing. */
+  dryRun?: boolean;
+}
+
+export interface Engine extends Ledger {
+  readonly store: Store;
+  /** The same store, seen from another environment. Closing either closes both. */
+  inEnvironment(environment: string): Engine;
+  startRun(options: StartOptions): Promise<EngineRun>;
+  /** Rejects with `NOT_FOUND` if this environment has no such run. */
+  resumeRun(id: string): Promise<EngineRun>;
+
+  /** Newest first. */
+  listRuns(query?: RunQuery): Promise<{ runs: RunView[]; next: string | null }>;
+  showRun(id: string): Promise<RunView>;
+  /** A run's changes, whatever became of it. Releases nothing. */
+  readChanges(run: string, query?: ChangeQuery): Promise<ChangePage>;
+  /** The changes that a run found in an extract, for a writer. Releases nothing. */
+  feedOf(run: string, collection?: string): Promise<ChangeFeed>;
+  listCollections(): Promise<CollectionView[]>;
+  listEnvironments(): Promise<string[]>;
+  /** A record's key is an object of its key fields, or the bare value of a single one. */
+  explain(collection: string, key: Value): Promise<Explanation>;
+  listFailures(query?: {
+    collection?: string;
+    cursor?: string;
+    limit?: number;
+  }): Promise<{ failures: FailureView[]; next: string | null }>;
+
+  /** Has the next run release these keys, or all, although they are unchanged. Resolves to how many it marked. */
+  resend(collection: string, keys?: readonly Value[]): Promise<number>;
+  /** Removes the collection with its history. */
+  reset(collection: string): Promise<void>;
+  setRetention(collection: string, days: number): Promise<void>;
+  /** JSON Lines, without line ends, of these collections or of all in the environment. */
+  export(collections?: readonly string[]): AsyncIterable<string>;
+  /** Refuses a collection that exists, unless `replace`. */
+  import(
+    lines: AsyncIterable<string>,
+    options?: { replace?: boolean },
+  ): Promise<{ collections: number; records: number }>;
+  check(): Promise<CheckReport>;
+  compact(collection?: string): Promise<CompactionReport>;
+}

@@ -1,0 +1,125 @@
+import type { Change, Op, Problem, RunStatus, Summary } from '../core/change.ts';
+import type { Rules } from '../core/rules.ts';
+import type { Fields, Value } from '../core/value.ts';
+
+// What commands and routes show of a ledger. Times are ISO 8601 in UTC.
+
+export type RunKind = 'changes' | 'filter' | 'library' | 'pipeline' | 'service' | 'maintenance';
+
+export interface RunView {
+  run: string;
+  kind: RunKind;
+  /** A pipeline's name. */
+  name?: string;
+  /** `open` while it works or waits for a commit; afterwards the gravest status among its collections. */
+  status: RunStatus;
+  startedAt: string;
+  endedAt?: string;
+  collections: Summary[];
+  /** A pipeline's counts per step. */
+  report?: Fields;
+  problem?: Problem;
+}
+
+export interface RunQuery {
+  collection?: string;
+  kind?: RunKind;
+  name?: string;
+  status?: RunStatus;
+  cursor?: string;
+  limit?: number;
+}
+
+export interface CollectionView {
+  name: string;
+  holds: 'records' | 'items';
+  key: string[];
+  rules: Rules;
+  /** The size of the baseline. */
+  count: number;
+  inDoubt: number;
+  retentionDays: number;
+  lastRun?: { run: string; status: RunStatus; startedAt: string };
+}
+
+export interface ChangeQuery {
+  /** May be left out if the run touched one collection. */
+  collection?: string;
+  op?: Op;
+  /** Only updates that changed this field. */
+  field?: string;
+  /** The index of the first change to consider, in decimal. */
+  cursor?: string;
+  limit?: number;
+}
+
+/** A change of a record or, with any JSON value for key, `before` and `after`, of an item. */
+export type ChangeView = Omit<Change<Value>, 'key'> & { key: Value; changed?: string[] };
+
+/** A page may be short, even empty, and still have a `next`. */
+export interface ChangePage {
+  changes: ChangeView[];
+  next: string | null;
+}
+
+export interface FieldChange {
+  field: string;
+  /** Left out where the field was absent. */
+  before?: Value;
+  after?: Value;
+}
+
+export interface VersionView {
+  run: string;
+  at: string;
+  op: Op;
+  id: string;
+  outcome: 'committed' | 'failed' | 'in-doubt' | 'staged';
+  /** Why it failed. */
+  reason?: string;
+  value: Value;
+  fields: FieldChange[];
+}
+
+export interface Explanation {
+  collection: string;
+  key: Value;
+  /** Absent unless the key is in the baseline. */
+  committed?: Value;
+  /** Sentences that say why the next run will release this key; none if it will not. */
+  pending: string[];
+  /** Oldest first, as far back as history is kept. */
+  versions: VersionView[];
+  destinationId?: string;
+}
+
+/** A key whose last delivery failed. */
+export interface FailureView {
+  collection: string;
+  key: Value;
+  reason: string;
+  /** In how many runs it failed with this value. */
+  attempts: number;
+  /** A parked key is left alone until its value changes or `resend` names it. */
+  state: 'retrying' | 'parked' | 'in-doubt';
+  run: string;
+  at: string;
+}
+
+export interface Damage {
+  collection?: string;
+  place: string;
+  problem: string;
+}
+
+export interface CheckReport {
+  collections: number;
+  records: number;
+  damage: Damage[];
+}
+
+export interface CompactionReport {
+  collections: number;
+  runsDropped: number;
+  bytesFreed: number;
+}

@@ -1,0 +1,50 @@
+import type { Notice } from './notice.ts';
+import type { Fields } from './value.ts';
+
+export type Op = 'add' | 'update' | 'delete';
+
+interface ChangeBase {
+  /** The key's fields, named as the collection names them. */
+  key: Fields;
+  /** The same on every retry, so it can serve as an idempotency key. `diff` and dry runs have none. */
+  id?: string;
+  /** An earlier release of this key may or may not have reached the destination. */
+  inDoubt?: true;
+}
+
+export type Change<T = Fields> =
+  | (ChangeBase & { op: 'add'; before: null; after: T })
+  | (ChangeBase & { op: 'update'; before: T; after: T; changed: string[] })
+  | (ChangeBase & { op: 'delete'; before: T; after: null });
+
+export type RunStatus = 'committed' | 'open' | 'planned' | 'held' | 'undelivered' | 'failed' | 'superseded' | 'dry-run';
+
+/** What a comparison found. */
+export interface Findings {
+  added: number;
+  updated: number;
+  deleted: number;
+  unchanged: number;
+  rejected: number;
+  /** Updates per changed field. */
+  fields: Record<string, number>;
+  columns: { added: string[]; removed: string[] };
+  notices: Notice[];
+}
+
+/** Why a run was held or failed, and how to go on. */
+export interface Problem {
+  code: string;
+  message: string;
+  hint: string;
+}
+
+/** What one run found in one collection, and what became of it. */
+export interface Summary extends Findings {
+  run: string;
+  collection: string;
+  status: RunStatus;
+  /** How many of the changes are in the baseline by now. */
+  committed: number;
+  problem?: Problem;
+}

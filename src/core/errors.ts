@@ -1,0 +1,78 @@
+/** What kind of trouble each code names. Exit codes and HTTP statuses follow from the kind. */
+const KINDS = {
+  USAGE: 'usage',
+  INVALID_CONFIG: 'usage',
+  MISSING_DRIVER: 'usage',
+  KEY_REQUIRED: 'usage',
+  KEY_MISMATCH: 'usage',
+  COLLECTION_MISMATCH: 'usage',
+  NO_BASELINE: 'usage',
+  NOT_FOUND: 'usage',
+  NOT_STAGED: 'usage',
+  RUN_ENDED: 'usage',
+
+  INPUT_NOT_FOUND: 'input',
+  BAD_INPUT: 'input',
+  BAD_RECORD: 'input',
+  BAD_VALUE: 'input',
+  KEY_NOT_FOUND: 'input',
+  DUPLICATE_KEY: 'input',
+  LIMIT_EXCEEDED: 'input',
+
+  RUN_HELD: 'held',
+
+  OUTPUT_FAILED: 'undelivered',
+  INTERRUPTED: 'undelivered',
+  ITEM_FAILED: 'undelivered',
+
+  COLLECTION_BUSY: 'unavailable',
+  RUN_SUPERSEDED: 'unavailable',
+  STORE_UNAVAILABLE: 'unavailable',
+  STORE_DAMAGED: 'unavailable',
+  STORE_TOO_NEW: 'unavailable',
+  SOURCE_UNAVAILABLE: 'unavailable',
+  CONNECTOR_UNAVAILABLE: 'unavailable',
+} as const;
+
+export type ErrorCode = keyof typeof KINDS;
+export type ErrorKind = (typeof KINDS)[ErrorCode];
+
+export interface DeltamarkErrorOptions {
+  /** The way forward, as a sentence. */
+  hint: string;
+  retryable?: boolean;
+  details?: Record<string, unknown>;
+  cause?: unknown;
+}
+
+/** Every failure that deltamark expects. The message names the place and the cause; `hint` says what to do. */
+export class DeltamarkError extends Error {
+  override readonly name = 'DeltamarkError';
+  readonly code: ErrorCode;
+  readonly hint: string;
+  /** Whether the same call may succeed later, unchanged. */
+  readonly retryable: boolean;
+  readonly details: Record<string, unknown>;
+
+  constructor(code: ErrorCode, message: string, options: DeltamarkErrorOptions) {
+    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    this.code = code;
+    this.hint = options.hint;
+    this.retryable = options.retryable ?? false;
+    this.details = options.details ?? {};
+  }
+}
+
+export function kindOf(error: DeltamarkError): ErrorKind {
+  return KINDS[error.code];
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` that Node and most drivers put on their errors. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
+}

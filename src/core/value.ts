@@ -1,0 +1,60 @@
+import { DeltamarkError } from './errors.ts';
+
+const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+
+/** A number that a JavaScript `number` would round. `text` has every digit, as JSON spells it. */
+export class ExactNumber {
+  readonly text: string;
+
+  constructor(text: string) {
+    if (!JSON_NUMBER.test(text)) {
+      throw new DeltamarkError('BAD_VALUE', `${JSON.stringify(text)} is not a number.`, {
+        hint: 'Spell it as JSON does, such as "-12.5" or "7300000000000000001".',
+      });
+    }
+    this.text = text;
+  }
+
+  toString(): string {
+    return this.text;
+  }
+
+  /** `JSON.stringify` cannot write these digits as a number, so it gets them as a string. */
+  toJSON(): string {
+    return this.text;
+  }
+}
+
+export type Value = null | boolean | number | string | ExactNumber | Value[] | Fields;
+
+/** A record, or an object inside one. Any name is an ordinary field: use `getField` and `setField`. */
+export interface Fields {
+  [name: string]: Value;
+}
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
+}
+
+/** Reads an own field, so that `constructor` is absent unless the record has it. */
+export function getField<T>(fields: Readonly<Record<string, T>>, name: string): T | undefined {
+  return Object.hasOwn(fields, name) ? fields[name] : undefined;
+}
+
+/** Writes an own field, also one named `__proto__`. */
+export function setField<T>(fields: Record<string, T>, name: string, value: T): void {
+  if (name === '__proto__') {
+    Object.defineProperty(fields, name, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    fields[name] = value;
+  }
+}
+
+/** Which default comparison applies to a record. */
+export type Model = 'table' | 'json' | 'xml';
+
+/** A parsed record with the model of the input it came from. */
+export interface ModelledRecord {
+  fields: Fields;
+  model: Model;
+}

@@ -1,0 +1,96 @@
+import type { Limits } from '../core/limits.ts';
+import type { Notice } from '../core/notice.ts';
+import type { Fields, Model } from '../core/value.ts';
+
+/**
+ * Everything outside a raw record that its meaning depends on. Ledgers store layouts as JSON beside raw records,
+ * so what a layout's bytes parse to must never change: a new reading needs a new `kind` or property.
+ */
+export type Layout =
+  | {
+      /**
+       * A double quote opens a cell only at the cell's start, `""` inside it is one quote, and the record has
+       * exactly one cell per column unless a further property says otherwise.
+       */
+      kind: 'delimited';
+      columns: string[];
+      delimiter: string;
+      /** Spaces may stand between a delimiter and an opening quote. */
+      spaced?: true;
+    }
+  | { kind: 'json' }
+  | { kind: 'xml'; namespaces: Record<string, string> };
+
+/** Turns the raw records of one layout into fields. */
+export interface Codec {
+  readonly layout: Layout;
+  readonly model: Model;
+  /** The field names of a table, in order. */
+  readonly columns: readonly string[] | undefined;
+  /** Throws `MalformedRecord` if the bytes are no record of this layout. */
+  parse(bytes: Buffer, start: number, end: number): Fields;
+}
+
+/** A raw record that does not parse. Whoever knows its place turns this into a `DeltamarkError` or a reject. */
+export class MalformedRecord extends Error {
+  readonly hint: string;
+  /** The fields that can be trusted in spite of the damage. */
+  readonly salvaged: Fields;
+
+  /** `reason` is a clause without a place, such as "the row has 3 cells, but the header has 4". */
+  constructor(reason: string, hint: string, salvaged: Fields = {}) {
+    super(reason);
+    this.hint = hint;
+    this.salvaged = salvaged;
+  }
+}
+
+/** One record's bytes, not parsed yet. */
+export interface RawRecord {
+  readonly codec: Codec;
+  readonly bytes: Buffer;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Consecutive raw records of one input. Its arrays may be reused once the next batch is asked for. */
+export interface RawBatch {
+  /** The input's name in messages. Never holds a password. */
+  readonly input: string;
+  /** The same object for as long as the layout stays the same. */
+  readonly codec: Codec;
+  /** Valid UTF-8 within every record, whatever the input's encoding. */
+  readonly bytes: Buffer;
+  readonly count: number;
+  /** Record `i` is `bytes[spans[2 * i] .. spans[2 * i + 1])`, without its line end. Spans ascend. */
+  readonly spans: Uint32Array;
+  /** The line that each record starts on, from 1; or 0 where the input has no lines. */
+  readonly lines: Uint32Array;
+}
+
+export interface ReadProgress {
+  bytes: number;
+  /** Unknown for a pipe. */
+  totalBytes: number | undefined;
+}
+
+/** What the consumer of a source tells it, and wants to be told. */
+export interface ReadContext {
+  /** The key's field names, which help to find a header or the records. */
+  readonly key: readonly string[];
+  readonly limits: Limits;
+  readonly signal?: AbortSignal | undefined;
+  notice(notice: Notice): void;
+  progress(progress: ReadProgress): void;
+}
+
+/** An extract. Iterating gives parsed records; the engine asks for raw ones, and parses only those that changed. */
+export abstract class RecordSource<T = Fields> implements AsyncIterable<T> {
+  /**
+   * Ends without an error only if every input was read to its end. A table gives at least one batch, if need be
+   * an empty one, so that its columns are known.
+   */
+  abstract batches(context: ReadContext): AsyncIterable<RawBatch>;
+
+  abstract [Symbol.asyncIterator](): AsyncIterator<T>;
+}
