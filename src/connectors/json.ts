@@ -1,0 +1,25 @@
+import { z } from 'zod';
+
+/**
+ * What crosses the connector contract: plain JSON, because JSONata mishandles anything else. Integers past 2^53,
+ * decimals, times (ISO 8601) and bytes (base64) are strings, and so is an ObjectId (hex).
+ */
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+
+/** Any name is an ordinary field: use `getField` and `setField`. */
+export interface JsonObject {
+  [name: string]: Json;
+}
+
+export function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Any value that is present. It is passed on as it is, not copied. */
+export const jsonValue = z.unknown().refine((value) => value !== undefined, 'a value is required') as z.ZodType<Json>;
+
+/** An object, passed on as it is: `z.record` would copy it and drop a field named `__proto__`. */
+export const jsonObject = z
+  .unknown()
+  .refine(isJsonObject, 'expected an object')
+  .meta({ type: 'object' }) as z.ZodType<JsonObject>;
