@@ -1,0 +1,84 @@
+import type { FileHandle } from 'node:fs/promises';
+
+/** Hands out an input's bytes in large pieces. */
+export interface ByteReader {
+  /**
+   * Gives `carry` followed by at least one further byte, or undefined at the end. `carry` may be a part of the
+   * last result, which the reader is otherwise free to overwrite from now on, unless it gives undefined.
+   */
+  read(carry: Buffer): Promise<Buffer | undefined>;
+  /** Never throws, and may be called twice. */
+  close(): Promise<void>;
+}
+
+export const NO_BYTES: Buffer = Buffer.alloc(0);
+
+const PIECE_BYTES = 1024 * 1024;
+/** Space left free in front of each piece, so that a cut record is moved to the piece, and not the piece to it. */
+const HEADROOM = 64 * 1024;
+
+/** Reads into two buffers in turn: the next piece is on its way while this one is worked on. */
+export function fileReader(file: FileHandle): ByteReader {
+  let filling = Buffer.allocUnsafeSlow(HEADROOM + PIECE_BYTES);
+  let spare = Buffer.allocUnsafeSlow(HEADROOM + PIECE_BYTES);
+  const readAhead = (): Promise<{ bytesRead: number }> => {
+    const reading = file.read(filling, HEADROOM, PIECE_BYTES, null);
+    reading.catch(() => {}); // Reported by the read that awaits it.
+    return reading;
+  };
+  let ahead = readAhead();
+
+  return {
+    async read(carry) {
+      const { bytesRead } = await ahead;
+      if (bytesRead === 0) return undefined;
+      const end = HEADROOM + bytesRead;
+      const piece =
+        carry.length <= HEADROOM
+          ? filling.subarray(HEADROOM - carry.copy(filling, HEADROOM - carry.length), end)
+          : Buffer.concat([carry, filling.subarray(HEADROOM, end)]);
+      [filling, spare] = [spare, filling];
+      ahead = readAhead();
+      return piece;
+    },
+    close: () => file.close().catch(() => {}),
+  };
+}
+
+export type ByteStream = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
+
+/** Gathers a stream's chunks into pieces of `pieceBytes`. Strings count as UTF-8. */
+export function streamReader(stream: ByteStream, pieceBytes: number = PIECE_BYTES): ByteReader {
+  const chunks = Symbol.asyncIterator in stream ? stream[Symbol.asyncIterator]() : stream[Symbol.iterator]();
+  let chunk: Uint8Array = NO_BYTES;
+  let ended = false;
+
+  return {
+    async read(carry) {
+      const piece = Buffer.allocUnsafe(carry.length + pieceBytes);
+      let length = carry.copy(piece);
+      while (length < piece.length && !ended) {
+        if (chunk.length === 0) {
+          const next = await chunks.next();
+          if (next.done) ended = true;
+          else chunk = typeof next.value === 'string' ? Buffer.from(next.value) : next.value;
+        }
+        const taken = chunk.subarray(0, piece.length - length);
+        piece.set(taken, length);
+        length += taken.length;
+        chunk = chunk.subarray(taken.length);
+      }
+      return length === carry.length ? undefined : piece.subarray(0, length);
+    },
+    async close() {
+      // Not awaited: a generator that is waiting for bytes answers only once they come.
+      if (!ended) Promise.resolve(chunks.return?.()).catch(() => {});
+      ended = true;
+    },
+  };
+}
+
+/** `carry` followed by `bytes`, without a copy where there is nothing to carry. */
+export function afterCarry(carry: Buffer, bytes: Buffer): Buffer {
+  return carry.length === 0 ? bytes : Buffer.concat([carry, bytes]);
+}
