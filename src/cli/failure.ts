@@ -1,0 +1,36 @@
+import { DeltamarkError, kindOf } from '../core/errors.ts';
+import { paintFor, printable, say } from './terminal.ts';
+
+export const EXIT = {
+  done: 0,
+  changes: 1,
+  usage: 2,
+  input: 3,
+  held: 4,
+  undelivered: 5,
+  unavailable: 6,
+  bug: 70,
+} as const;
+
+/** Prints why a command stopped, and returns its exit code. Only a bug gets a stack trace. */
+export function reportFailure(error: unknown): number {
+  const paint = paintFor(process.stderr);
+  if (!(error instanceof DeltamarkError)) {
+    const trace = error instanceof Error ? (error.stack ?? error.message) : String(error);
+    say(`${paint.red('bug:')} deltamark failed in a way that it did not expect. Please report this:`);
+    say(printableLines(trace));
+    return EXIT.bug;
+  }
+  const label = error.code === 'RUN_HELD' ? paint.yellow('held:') : paint.red('error:');
+  say(`${label} ${printableLines(error.message)}`);
+  say(`${paint.dim('hint:')} ${printableLines(error.hint)}`);
+  return EXIT[kindOf(error)];
+}
+
+export function usageError(message: string, hint: string): DeltamarkError {
+  return new DeltamarkError('USAGE', message, { hint });
+}
+
+function printableLines(text: string): string {
+  return text.split('\n').map(printable).join('\n');
+}
