@@ -1,0 +1,3 @@
+import type { StepDefinition } from '../pipeline/step.ts';
+
+export const builtInSteps: readonly StepDefinition[] = [];

@@ -1,0 +1,151 @@
+import type { z } from 'zod';
+import type { Engine, EngineRun } from '../changes/engine.ts';
+import type { Records } from '../changes/public.ts';
+import type { Connection, ConnectorDefinition } from '../connectors/connector.ts';
+import type { JsonObject } from '../connectors/json.ts';
+import type { Notice } from '../core/notice.ts';
+import type { Fields, Value } from '../core/value.ts';
+import type { Item, ItemChange, Outcome } from './item.ts';
+import type { LogLevel, PipelineSummary } from './summary.ts';
+
+/** A connector slot, open for the length of the run. */
+export interface Slot {
+  readonly name: string;
+  readonly definition: ConnectorDefinition;
+  /** Writes through it also in a dry run: ask `dryRun` first, or use the item's `call`. */
+  readonly connection: Connection;
+}
+
+/** What a step can reach. One for each step of each run. */
+export interface StepContext {
+  readonly pipeline: string;
+  readonly step: string;
+  /** The folder of the pipeline's file. Relative paths start here. */
+  readonly directory: string;
+  readonly engine: Engine;
+  readonly run: EngineRun;
+  readonly dryRun: boolean;
+  /** The run is to see every record, changed or not. Only dry runs do. */
+  readonly everyRecord: boolean;
+  /** A held run whose changes are to be delivered, rather than found again. */
+  readonly apply: string | undefined;
+  /** Aborts when the run is to stop. End reads and waits with it, and let a write that was sent finish. */
+  readonly signal: AbortSignal;
+  /** Throws if the pipeline has no such slot. */
+  connector(name: string): Slot;
+  /** Adds to a count of this step's own, such as `created`. */
+  count(name: string, by?: number): void;
+  /** A notice that repeats an earlier one is dropped. */
+  notice(notice: Notice): void;
+  log(level: LogLevel, message: string, data?: Value): void;
+  /** Shows what a dry run would have written. */
+  wouldWrite(write: Fields): void;
+  /** Takes the run's secrets out of a text that is to be stored. Logs, notices and errors need none of this. */
+  scrub(text: string): string;
+  /** State that the steps of one run share: `make` is called once for each `key`. */
+  shared<T>(key: object | symbol, make: () => T): T;
+  /** Runs another pipeline file as a run of its own. */
+  callPipeline(path: string, input: Value): Promise<PipelineSummary>;
+}
+
+/** A value becomes the item; `undefined` passes the item on unchanged. */
+export type StepResult = Value | Outcome | undefined;
+
+interface Lifetime {
+  /** Called in step order once every item has ended, unless the run stopped early. A throw fails the run. */
+  finish?(): void | Promise<void>;
+  /** Called last, however the run ended. */
+  close?(): void | Promise<void>;
+}
+
+export interface StepHandler<Config = unknown> extends Lifetime {
+  /** A throw fails this item alone. The call is repeated only if the error is `retryable` and nothing was written. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a step that only acts returns nothing
+  run(item: Item, config: Config): StepResult | void | Promise<StepResult | void>;
+}
+
+/** A change on its way down the paths. Exactly one of its methods is called, once all its items have ended. */
+export interface Delivery extends ItemChange {
+  commit(): Promise<void>;
+  fail(reason: string, inDoubt: boolean): Promise<void>;
+}
+
+/** A step that takes all items at once and gives changes. The two phases may run in different processes. */
+export interface CompareHandler<Config = unknown> extends Lifetime {
+  /** Reads every record and stages the changes. `records` throws if an item was lost on its way here. */
+  stage(records: Records, config: Config): Promise<void>;
+  /** Releases the staged changes, or those from index `from` up to `to`, a batch at a time. */
+  release(config: Config, range?: { from: number; to: number }): AsyncIterable<Delivery[]>;
+}
+
+/** A function that every expression can call. An error that it throws reaches the runner as it is. */
+export interface ExpressionFunction {
+  /** Without the `$`. */
+  readonly name: string;
+  /** For the reference page, such as `$hash(value)`. */
+  readonly usage: string;
+  readonly summary: string;
+  /** `item` and `context` are those of the step whose expression calls it. An absent argument is `undefined`. */
+  call(args: readonly (Value | undefined)[], item: Item, context: StepContext): unknown;
+}
+
+/** Reports what is wrong with a step before anything runs. `path` leads to the place within `config`. */
+export interface CheckContext {
+  problem(path: readonly string[], message: string): void;
+  /** Reports a slot that the pipeline lacks. Gives the slot's connector, where that is known. */
+  connector(path: readonly string[], name: unknown): ConnectorDefinition | undefined;
+  /** Whether `config` has this key, be its value known or not. True also where that cannot be told. */
+  mayHave(key: string): boolean;
+}
+
+/** The one declaration behind a step's types, validation, reference page and JSON Schema. */
+interface Declaration<Schema extends z.ZodType> {
+  /** What `type:` says in a step. */
+  readonly type: string;
+  readonly summary: string;
+  /** Markdown for the reference page. */
+  readonly description?: string;
+  /** Usually a strict object whose fields each have a description. Without it, any `config` is passed on. */
+  readonly config?: Schema;
+  /** Each is YAML for a list of steps. They may use the slots `source` (SQLite) and `destination` (Freshdesk). */
+  readonly examples?: readonly string[];
+  /** `config` may hold an `ExactNumber`. Otherwise such a number arrives as text, as connectors want it. */
+  readonly exactNumbers?: boolean;
+  /** Keys of a literal `config` in which `${ENV_VAR}` is replaced. */
+  readonly expands?: readonly string[];
+  /** How many items the step takes at once, unless the pipeline says. The default is 1. */
+  readonly concurrency?: number;
+  /**
+   * The step honours `dryRun` and says `item.wrote()` itself, or writes nothing. Any other step is taken to write on
+   * every call, and a dry run shows it instead of running it.
+   */
+  readonly tracksWrites?: boolean;
+  /** Why the step's items cannot be spread over machines, if they cannot. */
+  readonly local?: string;
+  readonly functions?: readonly ExpressionFunction[];
+  /** `known` is the literal `config`, or the literal parts of its expression. The schema has not been applied. */
+  check?(known: JsonObject, context: CheckContext): void;
+}
+
+export interface ItemStep<Schema extends z.ZodType = z.ZodType> extends Declaration<Schema> {
+  readonly kind?: 'item';
+  create(context: StepContext): StepHandler<z.output<Schema>> | Promise<StepHandler<z.output<Schema>>>;
+}
+
+/** Has the paths `add`, `update` and `delete`. */
+export interface CompareStep<Schema extends z.ZodType = z.ZodType> extends Declaration<Schema> {
+  readonly kind: 'compare';
+  create(context: StepContext): CompareHandler<z.output<Schema>>;
+}
+
+/** Has `steps` and `catch`. It only steers items, which is the runner's work. */
+export interface GuardStep extends Declaration<z.ZodType> {
+  readonly kind: 'guard';
+}
+
+export type StepDefinition = ItemStep | CompareStep | GuardStep;
+
+/** Checks `create` against the declared `config`, and gives a definition that fits in any list. */
+export function defineStep<Schema extends z.ZodType>(definition: ItemStep<Schema>): StepDefinition {
+  return definition as unknown as StepDefinition;
+}

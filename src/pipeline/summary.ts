@@ -1,0 +1,94 @@
+import type { Problem, Summary } from '../core/change.ts';
+import type { Notice } from '../core/notice.ts';
+import type { Fields, Value } from '../core/value.ts';
+
+export interface StepCounts {
+  name: string;
+  type: string;
+  /** For a nested step: the step that holds it, and in which list. */
+  parent?: string;
+  branch?: string;
+  in: number;
+  out: number;
+  filtered: number;
+  failed: number;
+  waiting: number;
+  retries: number;
+  /** The step's own counts, such as `created`. */
+  counts: Record<string, number>;
+}
+
+/** An item that failed, or that waits for a later run (code `WAITING`). */
+export interface ItemFailure extends Problem {
+  step: string;
+  /** Its place among the items that its source gave, from 1. */
+  item?: number;
+  /** Its change's key, its filtered key, or the `id` of the record that it came from. */
+  key?: Value;
+}
+
+/** What the ledger keeps of a pipeline's run, and what progress shows. */
+export interface PipelineReport {
+  /** How the items ended. `stopped` ones had not begun when the run stopped. */
+  items: { done: number; filtered: number; failed: number; waiting: number; stopped: number };
+  /** In the order of the file, nested steps after their parent. */
+  steps: StepCounts[];
+  /** The first 100. */
+  failures: ItemFailure[];
+}
+
+export interface PipelineSummary extends PipelineReport {
+  run: string;
+  pipeline: string;
+  /** `undelivered` if an item failed or waits, or the run was interrupted. Also a dry run can be `held` or `failed`. */
+  status: 'committed' | 'undelivered' | 'held' | 'failed' | 'dry-run';
+  /** One for each collection that the run touched. */
+  collections: Summary[];
+  notices: Notice[];
+  /** Present unless the run went through: why not, with the code of a `DeltamarkError`. */
+  problem?: Problem;
+}
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+
+/** What a run tells while it works. Secrets have been taken out. `pipeline` may be one that was called. */
+export type PipelineEvent = { pipeline: string } & (
+  | { type: 'log'; step: string; level: LogLevel; message: string; data?: Value }
+  | { type: 'would-write'; step: string; write: Fields }
+  | { type: 'failure'; failure: ItemFailure }
+  | { type: 'notice'; notice: Notice }
+  | { type: 'progress'; report: PipelineReport }
+);
+
+/** Something wrong with a pipeline's file or its connectors' settings. */
+export interface PipelineProblem {
+  file: string;
+  /** From 1. */
+  line: number;
+  column: number;
+  /** A warning is something that only a run needs, such as an environment variable. */
+  severity: 'error' | 'warning';
+  message: string;
+}
+
+export interface StepOutline {
+  name: string;
+  type: string;
+  /** Why the step cannot be spread over machines, if it cannot. */
+  local?: string;
+  /** Nested steps, by the name of their list. */
+  branches: Record<string, StepOutline[]>;
+}
+
+export interface PipelineOutline {
+  name: string;
+  description?: string;
+  schedule?: { cron: string; timezone?: string };
+  steps: StepOutline[];
+}
+
+export interface Validation {
+  /** Absent if any problem is an error. */
+  pipeline?: PipelineOutline;
+  problems: PipelineProblem[];
+}
