@@ -14,9 +14,14 @@ export type Layout =
        */
       kind: 'delimited';
       columns: string[];
+      /** One character, which may take several bytes. */
       delimiter: string;
-      /** Spaces may stand between a delimiter and an opening quote. */
+      /** Spaces at a cell's start are not part of it, and may stand before an opening quote. */
       spaced?: true;
+      /** A double quote is ordinary text everywhere. */
+      unquoted?: true;
+      /** The positions, from 0 and ascending, of further cells that belong to no column and must be empty. */
+      blank?: number[];
     }
   | { kind: 'json' }
   | { kind: 'xml'; namespaces: Record<string, string> };

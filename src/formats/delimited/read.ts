@@ -1,0 +1,33 @@
+import type { FormatContext } from '../format-reader.ts';
+import type { InputWindow } from '../input/window.ts';
+import type { Profile } from '../profile.ts';
+import type { RawBatch } from '../source.ts';
+import { tableBatches } from '../table/batches.ts';
+import type { Dialect } from './cells.ts';
+import { detectDialect } from './detect.ts';
+import { splitRows } from './splitter.ts';
+
+export function readDelimited(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
+  let dialect: Dialect;
+  const rows = splitRows(input, {
+    recordBytes: context.limits.recordBytes,
+    startLine: profile.startLine,
+    dialect: (splitter) => {
+      dialect = detectDialect(splitter, input.name, profile, context);
+      return dialect;
+    },
+  });
+  return tableBatches(
+    rows,
+    () => ({ input: input.name, dialect, options: profile, context }),
+    (startLine) =>
+      context.detected({
+        format: 'delimited',
+        delimiter: dialect.delimiter,
+        ...(dialect.spaced && { spaced: true }),
+        ...(dialect.unquoted && { quotes: false }),
+        header: profile.header !== false,
+        ...(startLine > 1 && { startLine }),
+      }),
+  );
+}

@@ -1,0 +1,43 @@
+/** A field of a fixed-width line. Positions count characters, from 1. */
+export interface FixedField {
+  name: string;
+  start: number;
+  length: number;
+}
+
+/** One kind of line in a multi-record flat file. */
+export interface RecordType {
+  /** What the type field holds on such a line. */
+  code: string;
+  /** Headers and trailers describe the file and are no records. The default is `detail`. */
+  role?: 'header' | 'detail' | 'trailer' | undefined;
+  /** Makes the lines of this type an array of this name, inside the record whose key they share. */
+  group?: string | undefined;
+  /** Positions in a fixed-width file; in a delimited one, the names of all cells in order. */
+  fields?: readonly FixedField[] | readonly string[] | undefined;
+  /** A field of this header or trailer that says how many lines the file has. */
+  count?: { field: string; of?: 'details' | 'records' | 'lines' | undefined } | undefined;
+}
+
+/** The part of a profile that says how a table is read. What it leaves out is detected. */
+export interface TableOptions {
+  /** One character, or `comma`, `semicolon`, `tab`, `bar` or `space`. */
+  delimiter?: string | undefined;
+  /** `false` makes a double quote ordinary text. */
+  quotes?: boolean | undefined;
+  /** Whether spaces after a delimiter are padding. */
+  spaced?: boolean | undefined;
+  /** `false` names the columns `1`, `2` and so on. A fixed-width file has no header unless this is `true`. */
+  header?: boolean | undefined;
+  /** The line, or sheet row, on which the table starts. What stands above it is skipped. */
+  startLine?: number | undefined;
+  /** Whether the last row holds totals and is no record. */
+  totalsRow?: boolean | undefined;
+  /** A sheet's name, or its position from 1. */
+  sheet?: string | number | undefined;
+  /** The fields of a fixed-width file. */
+  fields?: readonly FixedField[] | undefined;
+  /** Where a line of a multi-record file shows its type: a position if fixed-width, else a cell's number from 1. */
+  typeField?: { start: number; length: number } | number | undefined;
+  recordTypes?: readonly RecordType[] | undefined;
+}
