@@ -13,7 +13,8 @@ export function delimitedCodec(layout: DelimitedLayout): Codec {
 
   /** Only the first cell stands before the damage for sure, and only if no second row can hide behind it. */
   function salvage(row: string, count: number): Fields {
-    if (positions[0] !== 0 || count < 2 || count >= 2 * width - 1 + (width < 3 ? 1 : 0) || /[\r\n]/.test(row)) return {};
+    if (positions[0] !== 0 || count < 2 || count >= 2 * width - 1 + (width < 3 ? 1 : 0) || /[\r\n]/.test(row))
+      return {};
     return Object.fromEntries([[columns[0], cells[0]]]);
   }
 

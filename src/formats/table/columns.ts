@@ -55,6 +55,8 @@ function tableWidth(header: Row, records: readonly Row[]): number {
   const named = header.cells.findLastIndex(isFilled) + 1;
   if (width < named) return header.cells.length;
   if (width <= header.cells.length) return width;
-  const padded = records.every(({ cells }) => cells.length !== header.cells.length && cells.findLastIndex(isFilled) < named);
+  const padded = records.every(
+    ({ cells }) => cells.length !== header.cells.length && cells.findLastIndex(isFilled) < named,
+  );
   return padded ? width : header.cells.length;
 }

@@ -58,7 +58,7 @@ export function findHeader(rows: readonly Row[], key: readonly string[]): number
     const gapAbove = index > 0 && row.line > rows[index - 1]!.line + 1 && looksLikeNames(row);
     if (!gapAbove && !rows.slice(0, index).every((above) => isPreamble(above, row))) continue;
     // A note such as "id,4711" names the key too, but the rows below it are wider.
-    if (below.length === 0 || fitsWidth(below[0]!, row.cells.length)) return index;
+    if (below.length === 0 || (looksLikeNames(row) && fitsWidth(below[0]!, row.cells.length))) return index;
     if (usualWidth(below) === row.cells.length) return index;
     named.push(index);
   }

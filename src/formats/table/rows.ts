@@ -37,7 +37,13 @@ export function sampleRows(rows: Rows, dialect: Dialect, mostCells: number, most
 export function sliceRows(rows: Rows, from: number, to: number = rows.count): Rows {
   const { bytes, spans, lines } = rows;
   const unterminated = rows.unterminated === true && to === rows.count;
-  return { bytes, count: to - from, spans: spans.subarray(2 * from, 2 * to), lines: lines.subarray(from, to), unterminated };
+  return {
+    bytes,
+    count: to - from,
+    spans: spans.subarray(2 * from, 2 * to),
+    lines: lines.subarray(from, to),
+    unterminated,
+  };
 }
 
 /** One row in memory of its own, which outlives the batch it came from. */
@@ -59,10 +65,14 @@ export function recordTooLarge(input: string, line: number, limit: number, suspe
 }
 
 export function tooManyColumns(input: string, line: number, limit: number): DeltamarkError {
-  return new DeltamarkError('LIMIT_EXCEEDED', `${input}, line ${line}: the row has more than the limit of ${limit} columns.`, {
-    hint: 'Check that the file has line ends and that the delimiter is right, or raise the limit columns.',
-    details: { input, line, limit: 'columns' },
-  });
+  return new DeltamarkError(
+    'LIMIT_EXCEEDED',
+    `${input}, line ${line}: the row has more than the limit of ${limit} columns.`,
+    {
+      hint: 'Check that the file has line ends and that the delimiter is right, or raise the limit columns.',
+      details: { input, line, limit: 'columns' },
+    },
+  );
 }
 
 /** Damage that leaves the rest of an input in doubt, so that no option skips it. */

@@ -65,8 +65,7 @@ function withoutHeader(sample: readonly Row[]): Columns {
 }
 
 export function excerpt(row: Row): string {
-  const text = row.cells.join(' ').replace(/\s+/g, ' ').trim();
-  return quote(text.length > 40 ? `${text.slice(0, 40).toWellFormed()}...` : text);
+  return quote(row.cells.join(' ').replace(/\s+/g, ' ').trim(), 40);
 }
 
 function noticePreamble({ input, context }: Table, skipped: readonly Row[], headerLine: number): void {
@@ -79,8 +78,7 @@ function noticePreamble({ input, context }: Table, skipped: readonly Row[], head
 }
 
 function noticeRepeated({ input, context }: Table, repeated: Columns['repeated']): void {
-  const shown = repeated.slice(0, 5).map(({ name, as }) => `${quote(name)} as ${quote(as)}`);
-  if (repeated.length > shown.length) shown.push(`${repeated.length - shown.length} more`);
+  const shown = repeated.map(({ name, as }) => `${quote(name)} as ${quote(as)}`);
   context.notice({
     code: 'duplicate-columns',
     message:

@@ -26,12 +26,14 @@ export function sumsUp(row: Row, records: readonly Row[]): boolean {
     const column = records.map(({ cells }) => cells[position] ?? '');
     const total = row.cells[position];
     if (!isFilled(total)) return column.every(isFilled);
-    return [/[^\d.]/g, /[^\d,]/g].some((marks) => {
-      const amount = (cell: string): number =>
-        Number(cell.replace(marks, '').replace(',', '.')) * (/^\s*[-(\u2212]|-\s*$/.test(cell) ? -1 : 1);
-      const sum = column.reduce((sum, cell) => sum + amount(cell), 0);
-      // Each cell may have been rounded for display.
-      return Math.abs(sum - amount(total!)) <= 0.005 * column.length + Math.abs(sum) * 1e-9;
-    }) || Number(total) === records.length;
+    return (
+      [/[^\d.]/g, /[^\d,]/g].some((marks) => {
+        const amount = (cell: string): number =>
+          Number(cell.replace(marks, '').replace(',', '.')) * (/^\s*[-(\u2212]|-\s*$/.test(cell) ? -1 : 1);
+        const sum = column.reduce((sum, cell) => sum + amount(cell), 0);
+        // Each cell may have been rounded for display.
+        return Math.abs(sum - amount(total!)) <= 0.005 * column.length + Math.abs(sum) * 1e-9;
+      }) || Number(total) === records.length
+    );
   });
 }
