@@ -1,5 +1,6 @@
 import { DeltamarkError, kindOf } from '../core/errors.ts';
-import { paintFor, printable, say } from './terminal.ts';
+import { escapeControls } from '../core/text.ts';
+import { paintFor, say } from './terminal.ts';
 
 export const EXIT = {
   done: 0,
@@ -18,12 +19,12 @@ export function reportFailure(error: unknown): number {
   if (!(error instanceof DeltamarkError)) {
     const trace = error instanceof Error ? (error.stack ?? error.message) : String(error);
     say(`${paint.red('bug:')} deltamark failed in a way that it did not expect. Please report this:`);
-    say(printableLines(trace));
+    say(escapeLines(trace));
     return EXIT.bug;
   }
   const label = error.code === 'RUN_HELD' ? paint.yellow('held:') : paint.red('error:');
-  say(`${label} ${printableLines(error.message)}`);
-  say(`${paint.dim('hint:')} ${printableLines(error.hint)}`);
+  say(`${label} ${escapeLines(error.message)}`);
+  say(`${paint.dim('hint:')} ${escapeLines(error.hint)}`);
   return EXIT[kindOf(error)];
 }
 
@@ -31,6 +32,6 @@ export function usageError(message: string, hint: string): DeltamarkError {
   return new DeltamarkError('USAGE', message, { hint });
 }
 
-function printableLines(text: string): string {
-  return text.split('\n').map(printable).join('\n');
+function escapeLines(text: string): string {
+  return text.split('\n').map(escapeControls).join('\n');
 }

@@ -1,5 +1,7 @@
 import { codeOf, DeltamarkError, messageOf } from '../core/errors.ts';
-import { paintFor, printable } from './terminal.ts';
+import { stringifyJson } from '../core/json.ts';
+import { escapeControls } from '../core/text.ts';
+import { paintFor } from './terminal.ts';
 
 // Standard output of the commands that only show something. A reader that leaves early, like `head`, is no failure.
 
@@ -19,7 +21,7 @@ export function print(text: string): Promise<void> {
 
 /** Prints one JSON document. */
 export function printJson(value: unknown): Promise<void> {
-  return print(JSON.stringify(value));
+  return print(stringifyJson(value));
 }
 
 /** Prints aligned columns. Numbers stand to the right, and control characters are spelled out. */
@@ -27,7 +29,7 @@ export function printTable(
   headings: readonly string[],
   rows: readonly (readonly (string | number)[])[],
 ): Promise<void> {
-  const lines = [headings, ...rows].map((row) => row.map((cell) => printable(String(cell))));
+  const lines = [headings, ...rows].map((row) => row.map((cell) => escapeControls(String(cell))));
   const widths = headings.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]!.length), 0));
   const align = (cell: string, column: number): string =>
     typeof rows[0]?.[column] === 'number' ? cell.padStart(widths[column]!) : cell.padEnd(widths[column]!);

@@ -1,4 +1,5 @@
 import type { Progress } from '../changes/options.ts';
+import { plural } from '../core/text.ts';
 import { showStatus } from './terminal.ts';
 
 const QUIET_START_MS = 500;
@@ -29,12 +30,7 @@ export function createProgressBar(): ProgressBar {
 /** An `onProgress` that draws on `progressBar`. */
 export function showReading(progressBar: ProgressBar): (progress: Progress) => void {
   return ({ records, bytes, totalBytes }) =>
-    progressBar.update(`read ${grouped(records)} records`, totalBytes ? bytes / totalBytes : undefined);
-}
-
-/** 1234567 as "1,234,567". `toLocaleString` would load locale data, which takes longer than a small run. */
-export function grouped(count: number): string {
-  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
+    progressBar.update(`read ${plural(records, 'record')}`, totalBytes ? bytes / totalBytes : undefined);
 }
 
 function bar(share: number): string {

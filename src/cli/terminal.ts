@@ -1,4 +1,5 @@
 import type { Notice } from '../core/notice.ts';
+import { escapeControls } from '../core/text.ts';
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 } as const;
 
@@ -21,14 +22,6 @@ export function paintFor(stream: { isTTY?: boolean }): Paint {
   return Object.fromEntries(styles) as Paint;
 }
 
-/** Spells out the characters that would move the cursor or reorder the line. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-}
-
 let statusShown = false;
 
 /** Shows a line on standard error that the next one replaces. An empty one only removes the last. */
@@ -38,12 +31,12 @@ export function showStatus(line: string): void {
   process.stderr.write(`\r${line}\x1b[K`);
 }
 
-/** Writes a line to standard error. Text from users must have gone through `printable`. */
+/** Writes a line to standard error. Text from users must have gone through `escapeControls`. */
 export function say(line: string): void {
   showStatus('');
   process.stderr.write(`${line}\n`);
 }
 
 export function sayNotice(notice: Notice): void {
-  say(`${paintFor(process.stderr).yellow('notice:')} ${printable(notice.message)}`);
+  say(`${paintFor(process.stderr).yellow('notice:')} ${escapeControls(notice.message)}`);
 }
