@@ -1,0 +1,129 @@
+import { DeltamarkError } from '../errors.ts';
+import { foldName } from '../path.ts';
+import type { Rules } from '../rules.ts';
+import { quote } from '../text.ts';
+import { type FieldRule, parseFieldRule } from './field-rule.ts';
+
+/** One thing that the rules say, about the field at `path` from the scope that holds it. */
+type Clause = { path: string } & (
+  | { kind: 'ignore' | 'only' | 'key' }
+  | { kind: 'as'; rule: FieldRule }
+  | { kind: 'rename'; to: string }
+);
+
+/** The rules that apply to a record, or to one field and all that is inside it. */
+export class Scope {
+  /** Whether any difference here can count. */
+  readonly counts: boolean;
+  /** False if `only` names fields inside this one, so that nothing else in it counts. */
+  readonly whole: boolean;
+  readonly isKey: boolean;
+  readonly rule: FieldRule | undefined;
+  readonly #inner: readonly Clause[];
+
+  /** Throws `USAGE` for a bad rule. */
+  static of(rules: Rules, key: readonly string[]): Scope {
+    checkShape(rules);
+    const clauses: Clause[] = [
+      ...key.map((path) => ({ path, kind: 'key' as const })),
+      ...(rules.ignore ?? []).map((path) => ({ path, kind: 'ignore' as const })),
+      ...(rules.only ?? []).map((path) => ({ path, kind: 'only' as const })),
+      ...Object.entries(rules.as ?? {}).map(([path, given]) => ({
+        path,
+        kind: 'as' as const,
+        rule: parseFieldRule(path, given),
+      })),
+      ...Object.entries(rules.rename ?? {}).map(([path, to]) => ({ path, kind: 'rename' as const, to })),
+    ];
+    return new Scope([], clauses, !rules.only?.length, undefined);
+  }
+
+  private constructor(own: readonly Clause[], inner: readonly Clause[], whole: boolean, inherited?: FieldRule) {
+    const has = (clauses: readonly Clause[], kind: Clause['kind']): boolean => clauses.some((c) => c.kind === kind);
+    this.whole = whole || has(own, 'only');
+    this.counts = !has(own, 'ignore') && (this.whole || has(inner, 'only'));
+    this.isKey = has(own, 'key');
+    const given = own.flatMap((clause) => (clause.kind === 'as' ? [clause.rule] : []));
+    this.rule = given.length > 0 ? Object.assign({}, inherited, ...given) : inherited;
+    this.#inner = inner;
+  }
+
+  /** Whether every field inside is compared by default. */
+  get isPlain(): boolean {
+    return this.#inner.length === 0 && this.rule === undefined && this.whole;
+  }
+
+  /** A field's name, then the other names that `rename` has given it or gives it. */
+  aliases(name: string, loose: boolean): string[] {
+    const form = formOf(loose);
+    const renames = this.#inner.filter((clause) => clause.kind === 'rename');
+    const follow = (from: 'path' | 'to', to: 'path' | 'to'): string[] => {
+      const names = [name];
+      for (const known of names) {
+        for (const rename of renames) {
+          if (form(rename[from]) === form(known) && !names.includes(rename[to])) names.push(rename[to]);
+        }
+      }
+      return names;
+    };
+    return [...new Set([...follow('path', 'to'), ...follow('to', 'path')])];
+  }
+
+  /**
+   * The scope of the field that goes by `names`. A clause that names one of `siblings` exactly is that field's alone.
+   * With `loose`, names match as a table's columns do.
+   */
+  child(names: readonly string[], siblings: ReadonlySet<string>, loose: boolean): Scope {
+    const form = formOf(loose);
+    const aliases = names.flatMap((name) => this.aliases(name, loose));
+    const own: Clause[] = [];
+    const inner: Clause[] = [];
+    for (const clause of this.#inner) {
+      if (aliases.includes(clause.path)) own.push(clause);
+      else if (siblings.has(clause.path)) continue;
+      else if (aliases.some((name) => form(name) === form(clause.path))) own.push(clause);
+      else inner.push(...descend(clause, aliases));
+    }
+    const { set, ...inherited } = this.rule ?? {};
+    return new Scope(own, inner, this.whole, Object.keys(inherited).length > 0 ? inherited : undefined);
+  }
+
+  /** The scope of the field at a dotted path, where no record is at hand. */
+  at(path: string, loose: boolean): Scope {
+    const whole = this.child([path], new Set(), loose);
+    const dot = path.indexOf('.');
+    if (loose || dot < 0 || whole.rule !== undefined) return whole;
+    return this.child([path.slice(0, dot)], new Set(), loose).at(path.slice(dot + 1), loose);
+  }
+}
+
+function formOf(loose: boolean): (name: string) => string {
+  return loose ? foldName : (name) => name;
+}
+
+/** The clause as the field that goes by `aliases` sees it, if its path leads into that field. */
+function descend(clause: Clause, aliases: readonly string[]): Clause[] {
+  const prefixOf = (path: string): string | undefined => aliases.find((name) => path.startsWith(`${name}.`));
+  const strip = (path: string): string => path.slice((prefixOf(path)?.length ?? -1) + 1);
+  if (prefixOf(clause.path) === undefined) return [];
+  const path = strip(clause.path);
+  return [clause.kind === 'rename' ? { ...clause, path, to: strip(clause.to) } : { ...clause, path }];
+}
+
+/** Callers in JavaScript have no compiler to tell them that `ignore: 'name'` needs brackets. */
+function checkShape(rules: Rules): void {
+  const refuse = (name: string, wanted: string, example: string): never => {
+    throw new DeltamarkError('USAGE', `The option ${quote(name)} must be ${wanted}.`, {
+      hint: `For example: ${example}`,
+    });
+  };
+  const areNames = (names: unknown): boolean => Array.isArray(names) && names.every((name) => typeof name === 'string');
+  const isMap = (map: unknown): boolean => typeof map === 'object' && !Array.isArray(map);
+  for (const name of ['ignore', 'only'] as const) {
+    if (!areNames(rules[name] ?? [])) refuse(name, 'an array of field names', `${name}: ['updated_at']`);
+  }
+  if (!isMap(rules.as ?? {})) refuse('as', 'an object of fields and their rules', "as: { price: 'number' }");
+  if (!isMap(rules.rename ?? {}) || !areNames(Object.values(rules.rename ?? {}))) {
+    refuse('rename', 'an object of old names and new ones', "rename: { Mail: 'Email' }");
+  }
+}
