@@ -1,0 +1,124 @@
+import type { Findings } from './change.ts';
+import { Comparer } from './compare.ts';
+import { NoisyFields } from './diagnosis/noisy-fields.ts';
+import { RenamedFields } from './diagnosis/renamed-fields.ts';
+import { RespelledFields } from './diagnosis/respelled-fields.ts';
+import { RespelledKeys } from './diagnosis/respelled-keys.ts';
+import { findRespelling, GUARDED, type Respelling } from './diagnosis/respelling.ts';
+import { UnknownFields } from './diagnosis/unknown-fields.ts';
+import { RecordKey } from './key.ts';
+import type { Notice } from './notice.ts';
+import type { Rules } from './rules.ts';
+import { plural } from './text.ts';
+import { getField, type ModelledRecord } from './value.ts';
+
+/** How many updates are searched for renamed fields. */
+const SAMPLE = 1000;
+
+/** Watches a comparison, and says afterwards which changes look false and which option would settle them. */
+export class Diagnosis {
+  readonly #comparer: Comparer;
+  /** Undefined if the rules are exact already. */
+  readonly #exactComparer: Comparer | undefined;
+  readonly #respelledFields = new RespelledFields();
+  readonly #renamedFields = new RenamedFields();
+  readonly #noisyFields = new NoisyFields();
+  readonly #respelledKeys: RespelledKeys;
+  readonly #unknownFields: UnknownFields;
+  #updates = 0;
+  #respelled = 0;
+  #cleaned = 0;
+
+  constructor(rules: Rules, key: readonly string[]) {
+    this.#comparer = new Comparer(rules, key);
+    this.#exactComparer = rules.exact ? undefined : new Comparer({ ...rules, exact: true }, key);
+    this.#respelledKeys = new RespelledKeys(new RecordKey(key, rules));
+    this.#unknownFields = new UnknownFields(rules);
+  }
+
+  /** How many updates differ only in spelling, of a date or a number among it. */
+  get respelled(): number {
+    return this.#respelled;
+  }
+
+  /** Takes each table's header, so that a misspelled rule is noticed even where no record was parsed. */
+  columns(columns: readonly string[]): void {
+    this.#unknownFields.addColumns(columns);
+  }
+
+  updated(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
+    this.#noisyFields.add(changed);
+    if (this.#updates++ < SAMPLE) {
+      this.#renamedFields.add(this.#comparer.differences(before, after));
+      this.#unknownFields.add(before);
+      this.#unknownFields.add(after);
+    }
+    this.#findRespellings(before, after, changed);
+  }
+
+  /** The records' bytes differed, but not their values. */
+  equal(before: ModelledRecord, after: ModelledRecord): void {
+    this.#unknownFields.add(after);
+    if (before.model !== 'table' && after.model !== 'table') return;
+    if (this.#exactComparer?.changed(before, after).length) this.#cleaned++;
+  }
+
+  /** A few thousand adds and deletes are enough. With no baseline, there is nothing to learn from them. */
+  added(record: ModelledRecord): void {
+    this.#respelledKeys.add('added', record);
+    this.#unknownFields.add(record);
+  }
+
+  deleted(record: ModelledRecord): void {
+    this.#respelledKeys.add('deleted', record);
+  }
+
+  /** A sentence for the hint of a run that the respelling guard holds. */
+  respellingAdvice(): string {
+    const options = this.#respelledFields.guardedOptions();
+    if (options.length === 0) return 'Export the dates and numbers as they were spelled before.';
+    return `To compare values and not their spelling, run again with ${options.join(' ')}.`;
+  }
+
+  notices(findings: Findings): Notice[] {
+    const renamed = this.#renamedFields.pairs().flat();
+    const isExplained = (field: string): boolean =>
+      renamed.some((path) => path === field || path.startsWith(`${field}.`)) ||
+      this.#respelledFields.countIn(field) * 2 > findings.updated;
+    return [
+      ...this.#unknownFields.notices(),
+      ...this.#respelledKeys.notices(findings),
+      ...this.#renamedFields.notices(),
+      ...this.#respelledFields.notices(),
+      ...this.#noisyFields.notices(findings, isExplained),
+      ...this.#cleanedNotices(),
+    ];
+  }
+
+  /** Counts the update if every difference in it is one of spelling. */
+  #findRespellings(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
+    const first = changed[0];
+    if (first === undefined) return;
+    const [a, b] = [getField(before.fields, first), getField(after.fields, first)];
+    const cells = typeof a === 'string' && typeof b === 'string';
+    const known = cells ? findRespelling(a, b) : undefined;
+    if (cells && !known) return;
+    const differences = this.#comparer.differences(before, after);
+    const found: Respelling[] = [];
+    for (const difference of differences) {
+      const respelling =
+        known && difference.path === first ? known : findRespelling(difference.before, difference.after);
+      if (!respelling) return;
+      found.push(respelling);
+    }
+    for (const [at, difference] of differences.entries()) this.#respelledFields.add(difference, found[at]!);
+    if (found.some(({ kind }) => GUARDED.has(kind))) this.#respelled++;
+  }
+
+  #cleanedNotices(): Notice[] {
+    if (this.#cleaned === 0) return [];
+    const records = plural(this.#cleaned, 'record');
+    const message = `${records} differed only in space around a cell or in Unicode form, which counts only with --exact.`;
+    return [{ code: 'space-or-form', message }];
+  }
+}

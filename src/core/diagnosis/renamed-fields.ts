@@ -1,0 +1,62 @@
+import type { Difference } from '../compare.ts';
+import { canonicalJson } from '../json.ts';
+import type { Notice } from '../notice.ts';
+import { quote, shellWord } from '../text.ts';
+
+/** The share of a vanished field's values that a new field must hold to pass for it. */
+const AGREEMENT = 0.6;
+const MOST_FIELDS = 200;
+
+interface Vanished {
+  count: number;
+  /** How often each new field held its value. */
+  heirs: Map<string, number>;
+}
+
+/** Finds fields that vanish while a new one takes over their values. */
+export class RenamedFields {
+  readonly #vanished = new Map<string, Vanished>();
+
+  add(differences: readonly Difference[]): void {
+    const lost = differences.filter(({ after }) => after === undefined).slice(0, MOST_FIELDS);
+    if (lost.length === 0) return;
+    const fresh = differences
+      .filter(({ before }) => before === undefined)
+      .slice(0, MOST_FIELDS)
+      .map(({ path, after }) => ({ path, text: canonicalJson(after!) }));
+    for (const { path, before } of lost) {
+      const vanished = this.#vanished.get(path) ?? { count: 0, heirs: new Map<string, number>() };
+      if (vanished.count++ === 0 && this.#vanished.size < MOST_FIELDS) this.#vanished.set(path, vanished);
+      const text = canonicalJson(before!);
+      for (const heir of fresh) {
+        if (heir.text !== text || parentOf(heir.path) !== parentOf(path)) continue;
+        vanished.heirs.set(heir.path, (vanished.heirs.get(heir.path) ?? 0) + 1);
+      }
+    }
+  }
+
+  /** Old names with their new ones. */
+  pairs(): [from: string, to: string][] {
+    const taken = new Set<string>();
+    return [...this.#vanished].flatMap(([from, { count, heirs }]) => {
+      const [best] = [...heirs].filter(([name]) => !taken.has(name)).sort((a, b) => b[1] - a[1]);
+      if (!best || best[1] < count * AGREEMENT) return [];
+      taken.add(best[0]);
+      return [[from, best[0]]];
+    });
+  }
+
+  notices(): Notice[] {
+    return this.pairs().map(([from, to]) => ({
+      code: 'renamed-column',
+      message:
+        `${quote(from)} looks renamed to ${quote(to)}, which holds its values. ` +
+        `If so, use --rename ${shellWord(`${from}=${to}`)}.`,
+    }));
+  }
+}
+
+/** A column may have a dot in its name, as `No.` does; only a dot before a name leads into an object. */
+function parentOf(path: string): string {
+  return /^(.*)\.[^\s.]+$/s.exec(path)?.[1] ?? '';
+}

@@ -1,0 +1,144 @@
+import { foldCase, isScalar, scalarText } from '../cell.ts';
+import { toDecimal } from '../decimal.ts';
+import { canonicalJson } from '../json.ts';
+import { type Held, unmistakable } from '../rules/equality.ts';
+import { foldText, splitSet } from '../rules/field-rule.ts';
+import { NumberSpelling } from '../rules/number.ts';
+import type { Spelling } from '../rules/spelling.ts';
+import { TimeSpelling } from '../rules/time.ts';
+import type { Value } from '../value.ts';
+
+export type RespellingKind =
+  'date' | 'number' | 'zeros' | 'rounded' | 'space' | 'form' | 'type' | 'case' | 'order' | 'empty' | 'encoding';
+
+/** How two values that probably mean the same differ. */
+export interface Respelling {
+  kind: RespellingKind;
+  /** The rule under which they are equal, if there is one. */
+  rule?: string;
+}
+
+/** The kinds that the respelling guard counts. */
+export const GUARDED: ReadonlySet<RespellingKind> = new Set(['date', 'number', 'zeros', 'rounded']);
+
+// Rules that guess least come first.
+const NUMBER_RULES = [undefined, 'point', 'comma'].map((mark) => new NumberSpelling(mark));
+const TIME_RULES = [undefined, 'dmy', 'mdy'].flatMap((order) => [
+  new TimeSpelling('date', order),
+  new TimeSpelling('instant', order),
+]);
+const INSTANT = new TimeSpelling('instant');
+
+/** Longer values are compared for space and form alone. */
+const LONGEST = 2000;
+const NUMBER_LIKE = /^[-−+(]?[\d.,][\d.,'’\s]*(?:[eE][+-]?\d+)?[-)]?$/;
+const DATE_LIKE =
+  /^\d+[-/.]\d+[-/.]\d|^\d{8}|^(?:\w+\.?,? ?){0,2}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d|^\d\d?[-/][a-z]{3}/i;
+const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/;
+const SCIENTIFIC = /^-?\d(?:[.,]\d+)?E\+\d\d$/;
+
+/** Undefined if the values really differ. Most pairs do, and there may be millions, so cheap tests come first. */
+export function findRespelling(before: Held, after: Held): Respelling | undefined {
+  if (isEmpty(before) && isEmpty(after)) return { kind: 'empty', rule: 'empty-as-null' };
+  if (Array.isArray(before) && Array.isArray(after)) {
+    return sameMembers(before, after) ? { kind: 'order', rule: 'set' } : undefined;
+  }
+  if (!isScalar(before) || !isScalar(after) || (typeof before !== 'string' && typeof after !== 'string'))
+    return undefined;
+  const [a, b] = [scalarText(before), scalarText(after)];
+  if (a === b) return { kind: 'type', rule: 'text' };
+  if (a.length + b.length > 2 * LONGEST) return inSpaceOrForm(a, b);
+  const [x, y] = [survey(a), survey(b)];
+  if (x.digits > 0 && y.digits > 0) {
+    const spelled = inNumber(unmistakable(before, a), unmistakable(after, b), x.digits === y.digits) ?? inDate(a, b);
+    if (spelled) return spelled;
+  } else if (x.digits === y.digits && a.includes('0')) {
+    const zero = inNumber(a, b, true);
+    if (zero) return zero;
+  }
+  if (x.digits !== y.digits || (x.ascii && y.ascii && x.letters !== y.letters)) return undefined;
+  return inSpaceOrForm(a, b) ?? inCase(a, b) ?? inOrder(a, b) ?? inEncoding(a, b);
+}
+
+function isEmpty(value: Held): boolean {
+  return value === undefined || value === null || value === '';
+}
+
+/** Sums that order, letter case, spaces, marks and zeros leave as they are. */
+function survey(text: string): { digits: number; letters: number; ascii: boolean } {
+  let digits = 0;
+  let letters = 0;
+  let ascii = true;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code > 127) ascii = false;
+    else if ((code | 32) > 96 && (code | 32) <= 122) letters += (code | 32) ** 2;
+    else if (code > 48 && code <= 57) digits += (code - 48) ** 3;
+  }
+  return { digits, letters, ascii };
+}
+
+function settledBy(rules: readonly Spelling[], a: string, b: string): string | undefined {
+  return rules.find((rule) => rule.equal(a, b))?.identity;
+}
+
+function inNumber(a: string, b: string, sameDigits: boolean): Respelling | undefined {
+  if (!(sameDigits || /e/i.test(a + b)) || !NUMBER_LIKE.test(a) || !NUMBER_LIKE.test(b)) return undefined;
+  const rule = settledBy(NUMBER_RULES, a, b);
+  if (rule) return { kind: /^\d+$/.test(a + b) ? 'zeros' : 'number', rule };
+  if (isRoundedTo(a, b) || isRoundedTo(b, a)) return { kind: 'rounded' };
+  return a.replace(',', '.') === b.replace(',', '.') ? { kind: 'number' } : undefined;
+}
+
+/** A spreadsheet writes `7300000000000000001` as `7.3E+18`. */
+function isRoundedTo(whole: string, scientific: string): boolean {
+  if (!SCIENTIFIC.test(scientific) || !/^-?\d{12,}$/.test(whole)) return false;
+  const short = scientific.replace(',', '.');
+  return Number(Number(whole).toPrecision(Math.min(Math.max(toDecimal(short).digits.length, 1), 21))) === Number(short);
+}
+
+function inDate(a: string, b: string): Respelling | undefined {
+  if (!DATE_LIKE.test(a) || !DATE_LIKE.test(b) || haveOneLayout(a, b)) return undefined;
+  if (ZONE.test(a) && ZONE.test(b) && INSTANT.equal(a, b)) return { kind: 'date', rule: 'instant' };
+  const rule = settledBy(TIME_RULES, a, b);
+  return rule === undefined ? undefined : { kind: 'date', rule };
+}
+
+/** Texts that differ only in digits, and not in those of a zone, are two dates in one spelling. */
+function haveOneLayout(a: string, b: string): boolean {
+  if (a.length !== b.length) return false;
+  const isDigit = (code: number): boolean => code >= 48 && code <= 57;
+  for (let at = 0; at < a.length; at++) {
+    const [x, y] = [a.charCodeAt(at), b.charCodeAt(at)];
+    if (x !== y && !(isDigit(x) && isDigit(y))) return false;
+  }
+  return ZONE.exec(a)?.[0] === ZONE.exec(b)?.[0];
+}
+
+function inSpaceOrForm(a: string, b: string): Respelling | undefined {
+  if (foldText({ text: true }, a) !== foldText({ text: true }, b)) return undefined;
+  return { kind: a.normalize() === b.normalize() ? 'form' : 'space', rule: 'text' };
+}
+
+function inCase(a: string, b: string): Respelling | undefined {
+  return foldCase(a) === foldCase(b) ? { kind: 'case', rule: 'ignore-case' } : undefined;
+}
+
+function inOrder(a: string, b: string): Respelling | undefined {
+  if (NUMBER_LIKE.test(a)) return undefined;
+  return sameMembers(splitSet(a, undefined), splitSet(b, undefined)) ? { kind: 'order', rule: 'set' } : undefined;
+}
+
+function sameMembers(a: readonly Value[], b: readonly Value[]): boolean {
+  if (a.length !== b.length || a.length < 2) return false;
+  const sorted = (members: readonly Value[]): string => members.map(canonicalJson).sort().join();
+  return sorted(a) === sorted(b);
+}
+
+/** UTF-8 that was read as Windows-1252 (`purÃ©e`), or letters that an encoding could not hold (`pur?e`). */
+function inEncoding(a: string, b: string): Respelling | undefined {
+  const isGarbled = (text: string): boolean => /[Â-ß][^\0-\x7fÀ-ÿ]|[à-ô][^\0-\x7fÀ-ÿ]{2}|[?\ufffd]/.test(text);
+  const frame = (text: string): string => text.replace(/[^\0->@-\x7f]+/g, '?');
+  const foreign = /[^\0-\x7f]/.test(a + b);
+  return foreign && isGarbled(a) !== isGarbled(b) && frame(a) === frame(b) ? { kind: 'encoding' } : undefined;
+}
