@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Notice } from '../core/notice.ts';
 import type { CallContext, Capabilities } from './capabilities.ts';
 import type { Json } from './json.ts';
+import type { RateLimiter } from './rate-limiter.ts';
 
 /** Records, a page at a time. Nothing is read before the first page is asked for; leaving early frees the source. */
 export type Pages = AsyncIterable<Json[]>;
@@ -37,6 +38,8 @@ export interface OpenContext {
   notice?(notice: Notice): void;
   /** Adds a secret that was not in the settings, such as an access token, to those that are scrubbed. */
   secret?(value: string): void;
+  /** A limiter that all who call the system at `origin` share. Without it, each connection paces itself. */
+  rateLimiter?(origin: string, intervalMs: number): RateLimiter;
 }
 
 /** The one declaration behind a connector's types, validation, reference page and JSON Schema. */

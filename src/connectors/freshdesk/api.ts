@@ -1,0 +1,72 @@
+import { readPath } from '../../core/path.ts';
+import type { Value } from '../../core/value.ts';
+import type { CallContext } from '../capabilities.ts';
+import { ConnectorError } from '../connector-error.ts';
+import type { HttpClient } from '../http/client.ts';
+import type { Diagnosis } from '../http/failures.ts';
+import { type Listing, readPages } from '../http/paging.ts';
+import type { Json } from '../json.ts';
+
+/** Freshdesk refuses these as text, which is how ids and cells arrive. */
+export const NUMBER_FIELDS: readonly string[] = [
+  'company_id',
+  'email_config_id',
+  'group_id',
+  'parent_id',
+  'priority',
+  'product_id',
+  'requester_id',
+  'responder_id',
+  'source',
+  'status',
+  'user_id',
+];
+
+const LAST_TICKET_PAGE = 300;
+
+/** `contacts` for `api/v2/contacts`. Undefined for anything nested deeper. */
+export function kindOf(resource: string): string | undefined {
+  return /^\/?api\/v2\/(\w+)\/?$/.exec(resource)?.[1];
+}
+
+/** Reads `{ description, errors: [{ field, message, code, additional_info }] }`. */
+export function diagnose(_status: number, body: Json | undefined): Diagnosis {
+  const listed = readPath(body, 'errors');
+  const errors = Array.isArray(listed) ? listed : [];
+  const textAt = (value: Value | undefined, path: string): string | undefined => {
+    const found = readPath(value, path);
+    return typeof found === 'string' || typeof found === 'number' ? String(found) : undefined;
+  };
+  const lines = errors.map((error) =>
+    [textAt(error, 'field'), textAt(error, 'message') ?? textAt(error, 'code')].filter(Boolean).join(': '),
+  );
+  const holders = new Set(
+    errors.map((error) =>
+      textAt(error, 'code') === 'duplicate_value'
+        ? (textAt(error, 'additional_info.user_id') ?? textAt(error, 'additional_info.company_id'))
+        : undefined,
+    ),
+  );
+  return {
+    reason: lines.join('; ') || textAt(body, 'message') || textAt(body, 'description'),
+    // A record whose unique fields collide with two others is neither of them.
+    existingId: holders.size === 1 ? [...holders][0] : undefined,
+  };
+}
+
+/** Left alone, the list of tickets covers 30 days and ends at page 300 as if it were whole. */
+export async function* readList(client: HttpClient, listing: Listing, call?: CallContext): AsyncGenerator<Json[]> {
+  if (kindOf(listing.resource) !== 'tickets') return yield* readPages(client, listing, call);
+  const query = { updated_since: '1970-01-01T00:00:00Z', order_by: 'created_at', order_type: 'asc', ...listing.query };
+  let pages = 0;
+  let fullPage = 0;
+  for await (const page of readPages(client, { ...listing, query }, call)) {
+    fullPage = Math.max(fullPage, page.length);
+    if (++pages === LAST_TICKET_PAGE && page.length === fullPage) {
+      throw new ConnectorError('refused', `Freshdesk lists ${LAST_TICKET_PAGE} pages of tickets, and all are full.`, {
+        hint: 'Narrow the list with "updated_since" in "query". For verify, pass --by-id.',
+      });
+    }
+    yield page;
+  }
+}

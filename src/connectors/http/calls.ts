@@ -1,0 +1,69 @@
+import type { z } from 'zod';
+import { setField } from '../../core/value.ts';
+import type { CallContext } from '../capabilities.ts';
+import type { Connection } from '../connector.ts';
+import { ConnectorError } from '../connector-error.ts';
+import type { Json, JsonObject } from '../json.ts';
+import { queryPairs, urlOf } from './address.ts';
+import { jsonBody, parseBody } from './body.ts';
+import type { HttpClient, Reply } from './client.ts';
+import { headerOf } from './headers.ts';
+import { type httpMethods, requestWrites } from './methods.ts';
+import { readPages } from './paging.ts';
+
+type RequestArgs = z.output<typeof httpMethods.request.args>;
+
+/** The methods of `httpMethods` on one client. `alwaysNumbers` are fields that this API takes only as numbers. */
+export function callsOn(
+  client: HttpClient,
+  alwaysNumbers: readonly string[] = [],
+): Connection<typeof httpMethods>['methods'] {
+  const send = async (args: RequestArgs, call: CallContext): Promise<Reply> => {
+    const { verb, data, form, numbers = [] } = args;
+    if (data !== undefined && form !== undefined) {
+      throw new ConnectorError('refused', 'A request has both "data" and "form".', { hint: 'Give one of them.' });
+    }
+    const json = data === undefined ? undefined : jsonBody(data, [...alwaysNumbers, ...numbers]);
+    const request = {
+      method: verb,
+      url: urlOf(client.base, args),
+      headers: { ...(form && { 'content-type': 'application/x-www-form-urlencoded' }), ...args.headers },
+      body: form ? queryPairs(form).join('&') : json,
+      writes: requestWrites(args),
+    };
+    // Only the caller's own key is sent: one item may make several calls, and each needs another.
+    const key = client.settings.idempotency_header === undefined ? undefined : args.idempotency_key;
+    try {
+      return await client.send(request, { signal: call.signal, idempotencyKey: key });
+    } catch (error) {
+      if (key === undefined || !(error instanceof ConnectorError) || error.failure !== 'in-doubt') throw error;
+      throw new ConnectorError('transient', error.message, {
+        hint: 'Run again: the idempotency key keeps the request from being applied twice.',
+        details: error.details,
+      });
+    }
+  };
+  const sendAs = (verb: RequestArgs['verb']) => async (args: Omit<RequestArgs, 'verb'>, call: CallContext) =>
+    contentOf(await send({ ...args, verb }, call));
+
+  return {
+    list: (args, call) => readPages(client, args, call),
+    get: sendAs('GET'),
+    create: sendAs('POST'),
+    update: sendAs('PUT'),
+    delete: sendAs('DELETE'),
+    async request(args, call) {
+      const reply = await send(args, call);
+      const headers: JsonObject = {};
+      for (const name of Object.keys(reply.headers)) setField<Json>(headers, name, headerOf(reply.headers, name) ?? '');
+      return { status: reply.status, headers, body: contentOf(reply) };
+    },
+  };
+}
+
+/** JSON if it is JSON, else text, and null if there is nothing. */
+function contentOf({ bytes }: Reply): Json {
+  if (bytes.length === 0) return null;
+  const body = parseBody(bytes);
+  return body === undefined ? bytes.toString() : body;
+}

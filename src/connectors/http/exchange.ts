@@ -1,0 +1,108 @@
+import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import { messageOf } from '../../core/errors.ts';
+import type { ReplyHeaders } from './headers.ts';
+
+const MAX_REPLY_BYTES = 64 * 1024 * 1024;
+const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/;
+
+export interface Outgoing {
+  method: string;
+  url: URL;
+  headers: string[];
+  body?: string | undefined;
+  /** Whether `signal` leaves the request to finish once it is on the wire. */
+  writes: boolean;
+  signal?: AbortSignal | undefined;
+}
+
+export interface RawReply {
+  status: number;
+  headers: ReplyHeaders;
+  bytes: Buffer;
+}
+
+/** No whole reply came. Unless `sent`, not a byte of the request left this machine. */
+export interface NoReply {
+  status: undefined;
+  sent: boolean;
+  reason: string;
+  /** The reply was too large, and would be so again. */
+  tooLarge: boolean;
+}
+
+/** One request and its reply, over pooled connections. It follows no redirect and repeats nothing. */
+export class Wire {
+  readonly #timeoutMs: number;
+  readonly #direct: Dispatcher;
+  readonly #proxied: Dispatcher;
+
+  constructor(timeoutMs: number) {
+    // One deadline covers the whole exchange, so undici's own are off.
+    const options = { headersTimeout: 0, bodyTimeout: 0, connectTimeout: timeoutMs };
+    this.#timeoutMs = timeoutMs;
+    this.#direct = new Agent(options);
+    this.#proxied = new EnvHttpProxyAgent(options);
+  }
+
+  /** Rejects only with the reason of `signal`. Uses `dispatch`, as only that tells whether a request was sent. */
+  exchange({ method, url, headers, body, writes, signal }: Outgoing): Promise<RawReply | NoReply> {
+    signal?.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      let head = { status: 0, headers: {} as ReplyHeaders };
+      let started: Dispatcher.DispatchController | undefined;
+      let settled = false;
+      const settle = (): void => {
+        settled = true;
+        clearTimeout(deadline);
+        signal?.removeEventListener('abort', interrupt);
+      };
+      const giveUp = (reason: string, tooLarge = false): void => {
+        if (settled) return;
+        settle();
+        resolve({ status: undefined, sent: started !== undefined, reason, tooLarge });
+        started?.abort(new Error(reason));
+      };
+      const interrupt = (): void => {
+        if (writes && started) return;
+        reject(signal?.reason);
+        giveUp('interrupted');
+      };
+      const deadline = setTimeout(giveUp, this.#timeoutMs, `timed out after ${this.#timeoutMs / 1000} s`);
+      signal?.addEventListener('abort', interrupt);
+
+      (LOOPBACK.test(url.hostname) ? this.#direct : this.#proxied).dispatch(
+        { origin: url.origin, path: url.pathname + url.search, method, headers, body: body ?? null },
+        {
+          onRequestStart(controller) {
+            if (settled) controller.abort(new Error('given up'));
+            else started = controller;
+          },
+          onResponseStart(_, status, replyHeaders) {
+            head = { status, headers: replyHeaders };
+          },
+          onResponseData(_, chunk) {
+            size += chunk.length;
+            if (size > MAX_REPLY_BYTES) giveUp('the reply is larger than 64 MB', true);
+            else chunks.push(chunk);
+          },
+          onResponseEnd() {
+            settle();
+            resolve({ ...head, bytes: Buffer.concat(chunks) });
+          },
+          onResponseError: (_, error) => giveUp(reasonOf(error)),
+        },
+      );
+    });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#direct.destroy(), this.#proxied.destroy()]);
+  }
+}
+
+/** A host with several addresses fails with an `AggregateError`, whose own message is empty. */
+function reasonOf(error: Error): string {
+  return error instanceof AggregateError ? error.errors.map(messageOf).join('; ') : error.message;
+}

@@ -1,0 +1,72 @@
+import { canonicalJson } from '../../core/json.ts';
+import { readPath } from '../../core/path.ts';
+import { quote } from '../../core/text.ts';
+import type { Value } from '../../core/value.ts';
+import type { DestinationRecord } from '../capabilities.ts';
+import { ConnectorError } from '../connector-error.ts';
+import { isJsonObject, type Json, type JsonObject } from '../json.ts';
+
+/** The dotted path and the value of everything in `fields` that is not itself an object. */
+export function leavesOf(fields: JsonObject, prefix = ''): [string, Json][] {
+  return Object.entries(fields).flatMap(([name, value]): [string, Json][] =>
+    isJsonObject(value) ? leavesOf(value, `${prefix}${name}.`) : [[prefix + name, value]],
+  );
+}
+
+/**
+ * The records that equal `match`, among those that an API gave for it. Each is checked, since many APIs ignore a
+ * filter that they do not know, or match loosely. Where the answer cannot settle the question, it is an error.
+ */
+export async function findAmong(
+  pages: AsyncIterable<DestinationRecord[]>,
+  match: JsonObject,
+  ignoreCase: readonly string[],
+): Promise<DestinationRecord[]> {
+  const wanted = leavesOf(match).map(([field, value]) => ({ field, text: textOf(value), shown: false }));
+  const found = new Map<string, DestinationRecord>();
+  let nearMiss: { id: string; field: string } | undefined;
+  let count = 0;
+  for await (const page of pages) {
+    count += page.length;
+    for (const record of page) {
+      const verdicts = wanted.map((part) => {
+        const held = readPath(record.fields, part.field);
+        part.shown ||= held !== undefined;
+        const text = textOf(held ?? null);
+        if (text === part.text) return 'equal';
+        if (loosely(text) !== loosely(part.text)) return 'different';
+        return ignoreCase.includes(part.field) ? 'equal' : 'near';
+      });
+      if (verdicts.includes('different')) continue;
+      const near = wanted[verdicts.indexOf('near')];
+      if (near) nearMiss = { id: record.id, field: near.field };
+      else found.set(record.id, record);
+    }
+    if (found.size > 1) break;
+  }
+  if (found.size > 0 || count === 0) return [...found.values()];
+  if (nearMiss) {
+    const field = quote(nearMiss.field);
+    throw new ConnectorError(
+      'refused',
+      `Record ${quote(nearMiss.id)} matches but for the case or spacing of ${field}.`,
+      {
+        hint: `If that is the same record, add ${field} to "ignore_case" in "options".`,
+      },
+    );
+  }
+  const hidden = wanted.find((part) => !part.shown);
+  if (!hidden) return [];
+  throw new ConnectorError('refused', `The lookup gave records, and none has the field ${quote(hidden.field)}.`, {
+    hint: 'Match on a field that the API returns in lists. If its filter has another name, set "match_params".',
+  });
+}
+
+/** `17` is `"17"`: an API may hand back as a number what it was sent as text. */
+function textOf(value: Value): string {
+  return typeof value === 'string' ? value : canonicalJson(value);
+}
+
+function loosely(text: string): string {
+  return text.trim().normalize('NFC').toLowerCase();
+}

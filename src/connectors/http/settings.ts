@@ -1,0 +1,130 @@
+import { z } from 'zod';
+import { jsonObject } from '../json.ts';
+import { secret } from '../secrets.ts';
+
+const HEADER_NAME = /^[!#$%&'*+.^_`|~\w-]+$/;
+
+const headerName = z.string().regex(HEADER_NAME, 'expected the name of a header');
+const credential = (description: string) => secret(z.string().min(1).describe(description));
+
+export const webAddress = z.string().refine((text) => {
+  const url = URL.parse(text);
+  return url !== null && /^https?:$/.test(url.protocol) && url.username === '' && url.password === '';
+}, 'expected an http:// or https:// address, without a user name or password');
+
+const auth = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('bearer'), token: credential('Sent as `Authorization: Bearer`.') }),
+  z.strictObject({
+    type: z.literal('basic'),
+    username: secret(z.string().describe('The user name. Many APIs take their key here.')),
+    password: secret(z.string().default('').describe('The password.')),
+  }),
+  z.strictObject({
+    type: z.literal('header'),
+    name: headerName.describe('The header that carries the key, such as `X-Api-Key`.'),
+    value: credential('The key.'),
+  }),
+  z.strictObject({
+    type: z.literal('oauth2'),
+    token_url: webAddress.describe('Where the client-credentials grant is asked for.'),
+    client_id: z.string().min(1).describe("The client's id."),
+    client_secret: credential("The client's secret."),
+    scope: z.string().optional().describe('Scopes, separated by spaces.'),
+    audience: z.string().optional().describe('Sent as `audience`, for servers that want one.'),
+    client_auth: z.enum(['basic', 'body']).default('basic').describe('How the id and secret are sent.'),
+  }),
+]);
+
+const pageSize = {
+  size_param: z.string().optional().describe('The query parameter that sets the size of a page.'),
+  size: z.int().positive().default(100).describe('What `size_param` is set to.'),
+};
+
+export const paging = z.discriminatedUnion('type', [
+  z.strictObject({
+    type: z.literal('link'),
+    next: z.string().optional().describe("Dotted path of the next page's address. Default: the `Link` header."),
+    ...pageSize,
+  }),
+  z.strictObject({
+    type: z.literal('cursor'),
+    next: z.string().describe('Dotted path of the next cursor in the reply. Null, empty or absent ends the list.'),
+    param: z.string().default('cursor').describe('The query parameter that takes the cursor.'),
+    more: z.string().optional().describe('Dotted path of a flag that is false on the last page.'),
+    ...pageSize,
+  }),
+  z.strictObject({
+    type: z.literal('page'),
+    param: z.string().default('page').describe('The query parameter that takes the page number.'),
+    first: z.int().nonnegative().default(1).describe('The number of the first page. An empty page ends the list.'),
+    ...pageSize,
+  }),
+  z.strictObject({
+    type: z.literal('offset'),
+    param: z.string().default('offset').describe('The query parameter that takes the number of records to skip.'),
+    ...pageSize,
+  }),
+  z.strictObject({ type: z.literal('none') }),
+]);
+
+/** What every connector on top of HTTP lets its users set. */
+export const trafficSettings = {
+  timeout: z.number().positive().max(86_400).default(30).describe('Seconds that one request may take.'),
+  retries: z.int().min(0).max(20).default(4).describe('How often a read that failed is repeated.'),
+  rate_limit: z
+    .strictObject({
+      requests: z.number().positive().describe('How many requests, evenly spaced.'),
+      per: z.enum(['second', 'minute', 'hour']).default('second').describe('In what time.'),
+    })
+    .optional()
+    .describe("The most that this slot sends. The API's own `Retry-After` is obeyed with or without it."),
+  max_wait: z
+    .number()
+    .nonnegative()
+    .max(86_400)
+    .default(300)
+    .describe('Seconds that one request may be told to wait. Past that, the API counts as unavailable.'),
+};
+
+export const httpSettings = z.strictObject({
+  base_url: webAddress.describe('What every `resource` is relative to. No request leaves its origin.'),
+  auth: auth.optional().describe('Credentials: `bearer`, `basic`, `header` or `oauth2`.'),
+  headers: z.record(headerName, z.string()).optional().describe('Sent with every request. Put keys in `auth`.'),
+  idempotency_header: headerName
+    .optional()
+    .describe('The header by which the API recognises a repeated request. Set it only if the API honours it.'),
+  paging: paging.optional().describe('How lists go on. Default: the `Link` header.'),
+  statuses: z
+    .record(z.string().regex(/^[45]\d\d$/), z.enum(['refused', 'transient', 'in-doubt', 'gone', 'unauthorized']))
+    .optional()
+    .describe('What a status means where the API departs from custom, such as `{ "403": refused }`.'),
+  ...trafficSettings,
+});
+
+export const numbers = z
+  .array(z.string())
+  .describe('Dotted paths in `data` whose text is sent as a JSON number, with every digit.');
+
+export const httpDestinationOptions = z.strictObject({
+  params: jsonObject.optional().describe('Values for the `{name}` parts of `resource`.'),
+  envelope: z.string().optional().describe('The field that wraps one record, in requests and in replies.'),
+  record: z.string().optional().describe('Dotted path of the record in a reply, if only replies wrap it.'),
+  records: z.string().optional().describe('Dotted path of the records in a list.'),
+  query: jsonObject.optional().describe('Added to the query of every list and lookup.'),
+  paging: paging.optional().describe("Replaces the connector's `paging`."),
+  update_method: z
+    .enum(['PUT', 'PATCH', 'POST'])
+    .optional()
+    .describe('Default: PUT for a whole payload, PATCH for changed fields.'),
+  match_params: z
+    .record(z.string(), z.string().nullable())
+    .optional()
+    .describe('The query parameter for a field of `match`, if it has another name; null if there is none.'),
+  ignore_case: z.array(z.string()).optional().describe('Fields whose letter case the API does not keep.'),
+  numbers: numbers.optional(),
+});
+
+export type HttpSettings = z.output<typeof httpSettings>;
+export type AuthSettings = z.output<typeof auth>;
+export type Paging = z.output<typeof paging>;
+export type HttpDestinationOptions = z.output<typeof httpDestinationOptions>;
