@@ -1,0 +1,136 @@
+// Whole runs of the command, each with a durable commit, against DuckDB doing the same job.
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { startPostgres } from '../../test/services/servers/postgres.mjs';
+import { compare, timeProcess } from '../measure.mjs';
+import { SAXES } from '../paths.mjs';
+import * as sql from '../peers/duckdb-sql.mjs';
+import { count } from '../report.mjs';
+import { deltamarkSide, duckdbSide } from '../sides.mjs';
+import { dayAfter, firstDay } from '../workload/days.mjs';
+import { extractOf } from '../workload/extracts.mjs';
+import { COMPOSITE, CSV, JSON_ARRAY, JSON_LINES, REORDERED, STAMPED, XML } from '../workload/shapes.mjs';
+
+/** Gives both sides `first` as their baseline. The function it returns measures one more day, and moves on to it. */
+async function startFrom({ dir, pairs }, first, ours = deltamarkSide(dir)) {
+  const peer = duckdbSide(dir);
+  await ours.adopt(first);
+  await peer.run(sql.firstLoad, first);
+  peer.baseline.keep();
+  return async (extract, goal, plan = sql.nextDay) => {
+    const runs = { ours: () => ours.run(extract), peer: () => peer.run(plan, extract) };
+    const row = await compare({ ...goal, against: 'DuckDB', pairs, ...runs });
+    await peer.assertAgreement(sql.tallyChanges(extract.shape, ours.output, peer.output), extract.changes);
+    await ours.baseline.keep();
+    peer.baseline.keep();
+    return row;
+  };
+}
+
+async function nextDay(context, shape, goal, ours) {
+  const day = firstDay(context.records);
+  const measure = await startFrom(context, extractOf(shape, day), ours);
+  return measure(extractOf(shape, dayAfter(day)), goal);
+}
+
+async function firstLoad({ dir, records, pairs }) {
+  const extract = extractOf(CSV, firstDay(records));
+  const [ours, peer, paths] = [deltamarkSide(dir), duckdbSide(dir), join(dir, 'paths')];
+  const row = await compare({
+    ...{ label: 'CSV, first load', against: 'DuckDB', target: 0.9, megabytes: 300, pairs },
+    ours() {
+      rmSync(paths, { recursive: true, force: true });
+      return ours.run(extract, '--out-dir', paths);
+    },
+    peer: () => peer.run(sql.firstLoad, extract),
+  });
+  await peer.assertAgreement(sql.tallyRecords(join(paths, 'add.csv'), peer.output), records);
+  return row;
+}
+
+async function diff({ dir, records, pairs }) {
+  const day = firstDay(records);
+  const [older, newer] = [extractOf(CSV, day), extractOf(CSV, dayAfter(day))];
+  const [ours, peer] = [deltamarkSide(dir), duckdbSide(dir)];
+  const row = await compare({
+    ...{ label: '`diff` of two CSV files', against: 'DuckDB', target: 0.6, pairs },
+    ours: () => ours.command(['diff', older.path, newer.path, '-k', 'id']),
+    peer: () => peer.execute(':memory:', sql.diff(older, newer, peer.output)),
+  });
+  await peer.assertAgreement(sql.tallyChanges(CSV, ours.output, peer.output), newer.changes);
+  return row;
+}
+
+async function reordered(context) {
+  const first = firstDay(context.records);
+  const second = dayAfter(first);
+  const measure = await startFrom(context, extractOf(CSV, first));
+  return [
+    await measure(extractOf(REORDERED, second), { label: 'CSV, columns reordered', target: 2 }),
+    await measure(extractOf(REORDERED, dayAfter(second)), { label: 'CSV, the day after reordering', target: 0.65 }),
+  ];
+}
+
+async function allUpdated(context) {
+  const day = firstDay(context.records);
+  const measure = await startFrom(context, extractOf(CSV, day));
+  const goal = { label: 'CSV, every row updated', target: 2, megabytes: 500 };
+  return measure(extractOf(CSV, dayAfter(day, 1)), goal, sql.replaceAll);
+}
+
+async function onPostgres(context) {
+  const server = await startPostgres();
+  const baseline = {
+    async restore() {
+      await server.query('drop database if exists copy');
+      await server.query('create database copy template kept strategy file_copy');
+      return new URL('/copy', server.url).href;
+    },
+    async keep() {
+      await server.query('drop database kept');
+      await server.query('alter database copy rename to kept');
+    },
+  };
+  try {
+    await server.query('create database kept');
+    const goal = { label: "CSV, next day, ledger in PostgreSQL (CPU and memory without the server's)", target: 1.2 };
+    return await nextDay(context, CSV, goal, deltamarkSide(context.dir, 'deltamark', baseline));
+  } finally {
+    await server.stop();
+  }
+}
+
+async function xml({ dir, records, pairs }) {
+  const day = firstDay(records);
+  const extract = extractOf(XML, dayAfter(day));
+  const ours = deltamarkSide(dir);
+  await ours.adopt(extractOf(XML, day));
+  return compare({
+    ...{ label: 'XML, next day', against: 'saxes, only parsing', target: 1 / 3, pairs },
+    ours: () => ours.run(extract),
+    peer: () => timeProcess([SAXES, extract.path]),
+  });
+}
+
+function tenfold(context) {
+  const records = context.records * 10;
+  const goal = { label: `CSV, next day, ${count(records)} records`, target: 0.8, megabytes: 800 };
+  return nextDay({ ...context, records }, CSV, goal);
+}
+
+export const cases = {
+  'next-day': (context) => nextDay(context, CSV, { label: 'CSV, next day', target: 0.65, megabytes: 300 }),
+  'first-load': firstLoad,
+  tenfold,
+  diff,
+  jsonl: (context) => nextDay(context, JSON_LINES, { label: 'JSON Lines, next day', target: 0.7 }),
+  json: (context) => nextDay(context, JSON_ARRAY, { label: 'JSON array, next day', target: 0.7 }),
+  'ignored-column': (context) =>
+    nextDay(context, STAMPED, { label: 'CSV, an ignored column changes in every row', target: 1.2 }),
+  reordered,
+  'all-updated': allUpdated,
+  'composite-key': (context) =>
+    nextDay(context, COMPOSITE, { label: 'CSV, next day, composite quoted key in the last columns', target: 0.7 }),
+  postgres: onPostgres,
+  xml,
+};
