@@ -38,7 +38,7 @@ export function customer(id, edits) {
     country,
     status: STATUSES[edited(STATUSES.length)],
     balance: `${Math.floor(cents / 100)}.${two(cents % 100)}`,
-    updated: `${2020 + edits}-${two(1 + edited(12))}-${two(1 + edited(28))}T${two(edited(24))}:${two(edited(60))}:00Z`,
+    updated: `${2020 + edits}-${two(1 + edited(12))}-${two(1 + edited(28))}T${two(edited(24))}:${two(edited(60))}:00.000Z`,
     note: pick(random(10) === 0 ? QUOTED_NOTES : PLAIN_NOTES),
   };
 }
