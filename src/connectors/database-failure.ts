@@ -1,0 +1,31 @@
+import { messageOf } from '../core/errors.ts';
+import { ConnectorError, type Failure } from './connector-error.ts';
+
+/** `lost`: the connection broke before the answer came. What that means depends on whether the call could write. */
+export type DatabaseFailure = Exclude<Failure, 'in-doubt'> | 'lost';
+
+const HINTS: Readonly<Record<Failure, string>> = {
+  transient: 'Nothing was changed. Run again.',
+  'in-doubt': 'The write may have been applied. Look at the record before you repeat it.',
+  refused: "Correct the value, the query or the table's definition, and run again.",
+  gone: 'Check the key: the record may have been deleted.',
+  duplicate: 'Update the record that is there, or change the value that must be unique.',
+  down: "Check that the database is running and can be reached with the connector's settings.",
+  unauthorized: "Check the connector's user and password, and what that user may do.",
+};
+
+/** Wraps a driver's error. `system` names the database, such as `PostgreSQL (source)`. */
+export function databaseError(system: string, found: DatabaseFailure, cause: unknown, writes: boolean): ConnectorError {
+  const lost = writes ? 'in-doubt' : 'transient';
+  const failure = found === 'lost' ? lost : found;
+  return new ConnectorError(failure, `${system}: ${reasonOf(cause)}`, { hint: HINTS[failure], cause });
+}
+
+/** An AggregateError, as from a host with several addresses, has no message of its own. */
+function reasonOf(cause: unknown): string {
+  return cause instanceof AggregateError ? [...new Set(cause.errors.map(reasonOf))].join('; ') : messageOf(cause);
+}
+
+export function refusal(message: string, hint: string): ConnectorError {
+  return new ConnectorError('refused', message, { hint });
+}

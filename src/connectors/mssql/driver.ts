@@ -1,0 +1,77 @@
+import type { ConnectionConfiguration } from 'tedious';
+import { codeOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import type { OpenContext } from '../connector.ts';
+import type { DatabaseFailure } from '../database-failure.ts';
+import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { choiceOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
+import type { Driver } from '../sql/driver.ts';
+import { Gate } from '../sql/gate.ts';
+import { mssqlDialect } from './dialect.ts';
+import { MssqlSession } from './session.ts';
+
+/** By the server's error numbers. Those from 10,000 up are Azure's. */
+const FAILURES: readonly (readonly [DatabaseFailure, readonly number[]])[] = [
+  ['duplicate', [2601, 2627]],
+  ['transient', [1205, 1222, 3960, 10928, 10929, 40501]],
+  ['unauthorized', [229, 230, 262, 916]],
+  ['down', [1105, 3906, 9002, 40613]],
+  ['lost', [596, 6005, 40197]],
+];
+
+/** From this severity up, the server ends the connection. */
+const FATAL = 20;
+
+export async function mssqlDriver(settings: ServerSettings, context: OpenContext): Promise<Driver> {
+  const system = `SQL Server (${context.name})`;
+  const config = configOf(
+    parseServerUrl(system, settings.url, ['encrypt', 'trustServerCertificate', 'instanceName', 'domain']),
+  );
+  const tedious = await loadOptional('tedious', 'SQL Server', () => import('tedious'));
+  return {
+    system,
+    dialect: mssqlDialect,
+    gate: new Gate(settings.max_connections),
+    timeoutMs: settings.timeout * 1000,
+    connect: () => MssqlSession.open(tedious, config),
+    classify,
+  };
+}
+
+function configOf(address: ServerAddress): ConnectionConfiguration {
+  const { host, port, user: userName, password, database, parameters } = address;
+  const domain = parameters.get('domain');
+  const instanceName = parameters.get('instanceName');
+  const encrypt = choiceOf(address, 'encrypt', ['true', 'false', 'strict']);
+  return {
+    server: host,
+    authentication: domain
+      ? { type: 'ntlm', options: { userName, password, domain } }
+      : { type: 'default', options: { userName, password } },
+    options: {
+      ...(instanceName && port === undefined ? { instanceName } : { port: port ?? 1433 }),
+      database,
+      appName: 'deltamark',
+      encrypt: encrypt === 'strict' ? encrypt : encrypt !== 'false',
+      trustServerCertificate: choiceOf(address, 'trustServerCertificate', ['true', 'false']) === 'true',
+      connectTimeout: CONNECT_TIMEOUT_MS,
+      requestTimeout: 0,
+      // A batch stops at its first error.
+      abortTransactionOnError: true,
+      useUTC: true,
+    },
+  };
+}
+
+function classify(error: unknown): DatabaseFailure {
+  if (error instanceof AggregateError) {
+    const found = error.errors.map(classify);
+    return found.find((failure) => failure === 'lost') ?? found.find((failure) => failure !== 'refused') ?? 'refused';
+  }
+  const code = codeOf(error);
+  if (code === 'ELOGIN') return (error as { isTransient?: boolean }).isTransient ? 'down' : 'unauthorized';
+  if (code === 'EPARAM') return 'refused';
+  const { number = 0, class: severity = 0 } = error as { number?: number; class?: number };
+  if (code !== 'EREQUEST' || severity >= FATAL) return 'lost';
+  return FAILURES.find(([, numbers]) => numbers.includes(number))?.[0] ?? 'refused';
+}

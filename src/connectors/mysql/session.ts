@@ -1,0 +1,144 @@
+import type { Connection, FieldPacket, ResultSetHeader } from 'mysql2';
+import { notAQuery } from '../sql/decode.ts';
+import type { Cell, Column, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
+import { cellOf, columnOf } from './columns.ts';
+import { mysqlDialect } from './dialect.ts';
+
+/** Strict mode refuses a value that would otherwise be cut or rounded to fit. */
+const SETUP = `set autocommit = 1, @deltamark_zone = @@session.time_zone,
+  sql_mode = concat_ws(',', nullif(@@session.sql_mode, ''), 'STRICT_ALL_TABLES')`;
+
+const READ_ONLY_TRANSACTION = 1792;
+/** An unknown database, a name that nothing can have, an unknown table. */
+const NO_SUCH_TABLE = [1049, 1059, 1102, 1103, 1146];
+const DENIED = 1142;
+
+const numberOf = (error: unknown): number => (error as { errno?: number }).errno ?? 0;
+
+export class MysqlSession implements Session {
+  broken = false;
+  readonly #connection: Connection;
+  #mode = { readOnly: false, utc: false };
+  /** Fails the streamed query, which the driver does not tell when the connection is lost. */
+  #interrupt: ((error: unknown) => void) | undefined;
+  #busy = false;
+
+  private constructor(connection: Connection) {
+    this.#connection = connection;
+    connection.on('error', (error) => {
+      this.broken = true;
+      this.#interrupt?.(error);
+    });
+  }
+
+  static async open(connection: Connection): Promise<MysqlSession> {
+    const session = new MysqlSession(connection);
+    try {
+      await session.#send('query', SETUP);
+    } catch (error) {
+      connection.destroy();
+      throw error;
+    }
+    return session;
+  }
+
+  async read(statement: Statement, sink: RowSink): Promise<void> {
+    await this.#enter(true, true);
+    this.#busy = true;
+    try {
+      await this.#stream(statement, sink);
+    } catch (error) {
+      throw numberOf(error) === READ_ONLY_TRANSACTION ? notAQuery() : error;
+    } finally {
+      this.#busy = false;
+      this.#interrupt = undefined;
+    }
+  }
+
+  async run({ sql, values, instants = false }: Statement): Promise<Outcome> {
+    await this.#enter(false, instants);
+    const [result] = await this.#send('execute', sql, values);
+    if (Array.isArray(result)) return { count: 0, value: (result as Cell[][])[0]?.[0] };
+    const { affectedRows, insertId } = result as ResultSetHeader;
+    return { count: affectedRows, value: insertId };
+  }
+
+  async transaction(step: 'begin' | 'commit' | 'rollback'): Promise<void> {
+    await this.#enter(false, this.#mode.utc);
+    await this.#send('query', step);
+  }
+
+  async describe(parts: readonly string[]): Promise<Column[]> {
+    try {
+      const [, fields] = await this.#send(
+        'execute',
+        `select * from ${parts.map(mysqlDialect.quote).join('.')} limit 0`,
+      );
+      return fields.map(columnOf);
+    } catch (error) {
+      // A user with rights on single tables is denied one that is not there, and a dotted name has a second reading.
+      const dotted = parts.length === 1 && parts[0]!.includes('.');
+      if (NO_SUCH_TABLE.includes(numberOf(error)) || (dotted && numberOf(error) === DENIED)) return [];
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    const polite = !this.broken && !this.#busy;
+    this.broken = true;
+    if (polite) await new Promise((resolve) => this.#connection.end(resolve));
+    this.#connection.destroy();
+    // The driver only half-closes, and a server that is busy or gone would keep the process alive.
+    (this.#connection as Connection & { stream?: { destroy(): void } }).stream?.destroy();
+  }
+
+  /**
+   * Only in UTC does a TIMESTAMP have one spelling. Other writes keep the server's zone, which the table's defaults and
+   * triggers expect. The session is made read-only, as a transaction that is would just be ended by `drop table`.
+   */
+  async #enter(readOnly: boolean, utc: boolean): Promise<void> {
+    if (readOnly !== this.#mode.readOnly) {
+      await this.#send('query', `set session transaction read ${readOnly ? 'only' : 'write'}`);
+    }
+    if (utc !== this.#mode.utc) await this.#send('query', `set time_zone = ${utc ? "'+00:00'" : '@deltamark_zone'}`);
+    this.#mode = { readOnly, utc };
+  }
+
+  #send(how: 'query' | 'execute', sql: string, values: readonly Cell[] = []): Promise<[unknown, FieldPacket[]]> {
+    this.#busy = true;
+    return new Promise((resolve, reject) => {
+      const done = (error: Error | null, result: unknown, fields: FieldPacket[]): void => {
+        this.#busy = false;
+        if (error) reject(error);
+        else resolve([result, fields]);
+      };
+      if (how === 'query') this.#connection.query(sql, done);
+      else this.#connection.execute(sql, values.map(bindable), done);
+    });
+  }
+
+  #stream({ sql, values }: Statement, sink: RowSink): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#interrupt = reject;
+      let fields: FieldPacket[] = [];
+      this.#connection
+        .execute(sql, values.map(bindable))
+        .on('fields', (found: FieldPacket[] | undefined) => {
+          if (!found) return;
+          fields = found;
+          sink.columns(fields.map(columnOf));
+        })
+        .on('result', (row: unknown) => {
+          if (Array.isArray(row)) sink.row(fields.map((field, i) => cellOf(field, row[i])));
+        })
+        .on('error', reject)
+        .on('end', resolve);
+    });
+  }
+}
+
+/** Numbers go as text: the number 0 equals every word in a varchar column. */
+function bindable(cell: Cell): string | Buffer | null {
+  if (cell === null || Buffer.isBuffer(cell)) return cell;
+  return String(typeof cell === 'boolean' ? Number(cell) : cell);
+}

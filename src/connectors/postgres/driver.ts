@@ -1,0 +1,59 @@
+import { codeOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import type { OpenContext } from '../connector.ts';
+import type { DatabaseFailure } from '../database-failure.ts';
+import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { invalidUrl } from '../server-url.ts';
+import type { Driver } from '../sql/driver.ts';
+import { Gate } from '../sql/gate.ts';
+import { standardSql } from '../sql/standard-sql.ts';
+import { PostgresSession } from './session.ts';
+
+/** By SQLSTATE, first match. Class 08 and an administrator's shutdown may come after the commit. */
+const FAILURES: readonly (readonly [RegExp, DatabaseFailure])[] = [
+  [/^23505/, 'duplicate'],
+  [/^(40001|40P01|55P03|57014)/, 'transient'],
+  [/^(28|42501)/, 'unauthorized'],
+  [/^(53|57P03|3D|25006)/, 'down'],
+  [/^08P01/, 'refused'],
+  [/^(08|57P|58|40003|XX)/, 'lost'],
+];
+
+export async function postgresDriver(settings: ServerSettings, context: OpenContext): Promise<Driver> {
+  const { default: pg } = await loadOptional('pg', 'PostgreSQL', () => import('pg'));
+  const system = `PostgreSQL (${context.name})`;
+
+  function createClient(): InstanceType<typeof pg.Client> {
+    try {
+      return new pg.Client({
+        connectionString: settings.url,
+        connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+        fallback_application_name: 'deltamark',
+        keepAlive: true,
+        // The driver's own parsers round numbers, drop microseconds and move dates to the local zone.
+        types: { getTypeParser: () => (text: string) => text },
+      });
+    } catch (error) {
+      throw error instanceof TypeError || error instanceof URIError ? invalidUrl(system) : error;
+    }
+  }
+
+  return {
+    system,
+    dialect: {
+      ...standardSql,
+      booleans: true,
+      arrays: true,
+      nonFinite: true,
+      placeholder: (position) => `$${position}`,
+    },
+    gate: new Gate(settings.max_connections),
+    timeoutMs: settings.timeout * 1000,
+    connect: () => PostgresSession.open(pg, createClient()),
+    classify(error) {
+      if (error instanceof pg.DatabaseError)
+        return FAILURES.find(([state]) => state.test(codeOf(error) ?? ''))?.[1] ?? 'refused';
+      return error instanceof Error && error.message.startsWith('SASL') ? 'unauthorized' : 'lost';
+    },
+  };
+}

@@ -1,0 +1,53 @@
+import { DeltamarkError } from '../core/errors.ts';
+
+export interface ServerAddress {
+  host: string;
+  port: number | undefined;
+  user: string;
+  password: string;
+  database: string | undefined;
+  parameters: ReadonlyMap<string, string>;
+}
+
+/** Neither the URL nor the parser's error is kept, as both hold the password. */
+export function invalidUrl(system: string): DeltamarkError {
+  return new DeltamarkError('INVALID_CONFIG', `${system}: the URL is not valid.`, {
+    hint: 'Write it as SCHEME://USER:PASSWORD@HOST:PORT/DATABASE, with any of % / ? # @ in the password percent-encoded.',
+  });
+}
+
+/** Refuses a parameter that is not among `known`: one that was ignored might have asked for encryption. */
+export function parseServerUrl(system: string, text: string, known: readonly string[]): ServerAddress {
+  const address = tryParse(text);
+  if (!address) throw invalidUrl(system);
+  if ([...address.parameters.keys()].every((name) => known.includes(name))) return address;
+  throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL has a parameter that is not known.`, {
+    hint: `Use only these: ${known.join(', ')}.`,
+  });
+}
+
+/** The value of a parameter in lower case, which must be one of `choices`. */
+export function choiceOf(address: ServerAddress, name: string, choices: readonly string[]): string | undefined {
+  const value = address.parameters.get(name)?.toLowerCase();
+  if (value === undefined || choices.includes(value)) return value;
+  throw new DeltamarkError('INVALID_CONFIG', `The URL's parameter ${name} has a value that is not known.`, {
+    hint: `Use one of these: ${choices.join(', ')}.`,
+  });
+}
+
+function tryParse(text: string): ServerAddress | undefined {
+  try {
+    const url = new URL(text);
+    if (url.hostname === '' || url.hash !== '') return undefined;
+    return {
+      host: url.hostname.replace(/^\[(.*)\]$/, '$1'),
+      port: url.port === '' ? undefined : Number(url.port),
+      user: decodeURIComponent(url.username),
+      password: decodeURIComponent(url.password),
+      database: decodeURIComponent(url.pathname.slice(1)) || undefined,
+      parameters: new Map(url.searchParams),
+    };
+  } catch {
+    return undefined;
+  }
+}

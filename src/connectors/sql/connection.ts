@@ -1,0 +1,44 @@
+import type { Connection } from '../connector.ts';
+import { SqlDatabase } from './database.ts';
+import { SqlDestination } from './destination.ts';
+import type { Driver } from './driver.ts';
+import { encodeParameter } from './encode.ts';
+import type { sqlMethods } from './methods.ts';
+import { Upserts } from './upsert.ts';
+import { sqlWriteBack } from './write-back.ts';
+
+export function sqlConnection(driver: Driver): Connection<typeof sqlMethods> {
+  const database = new SqlDatabase(driver);
+  const upserts = new Upserts(database);
+  return {
+    methods: {
+      async *select({ sql, params = [], table, ...selection }, call) {
+        const statement =
+          sql === undefined
+            ? database.build(await database.table(table!, call)).select(selection)
+            : { sql, values: params.map((value) => encodeParameter(driver.dialect, value)) };
+        yield* database.pages(statement, call);
+      },
+      async insert({ table: name, data }, call) {
+        const table = await database.table(name, call);
+        return { id: await database.write(call, (session) => database.insert(session, table, data, table.idColumn)) };
+      },
+      async update({ table: name, data, filter }, call) {
+        if (Object.keys(data).length === 0) return { count: 0 };
+        const statement = database.build(await database.table(name, call)).update(data, filter);
+        return { count: (await database.write(call, (session) => session.run(statement))).count };
+      },
+      async upsert({ table: name, data, key }, call) {
+        const table = await database.table(name, call);
+        return { created: await upserts.run(table, data, typeof key === 'string' ? [key] : key, call) };
+      },
+      async delete({ table: name, filter }, call) {
+        const statement = database.build(await database.table(name, call)).delete(filter);
+        return { count: (await database.write(call, (session) => session.run(statement))).count };
+      },
+    },
+    writeBack: sqlWriteBack(database),
+    destination: (target) => new SqlDestination(database, target),
+    close: () => database.pool.close(),
+  };
+}

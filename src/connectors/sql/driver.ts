@@ -1,0 +1,107 @@
+import type { DatabaseFailure } from '../database-failure.ts';
+import type { Gate } from './gate.ts';
+
+/**
+ * How a column's values are converted. `instant` has a time zone and `datetime` has none. Only SQLite has the last two:
+ * `loose` converts what it can and keeps the rest, and `untyped` converts nothing.
+ */
+export type Kind =
+  | 'text'
+  | 'integer'
+  | 'decimal'
+  | 'float'
+  | 'boolean'
+  | 'bytes'
+  | 'json'
+  | 'time'
+  | 'datetime'
+  | 'instant'
+  | 'loose'
+  | 'untyped';
+
+export interface Column {
+  readonly name: string;
+  readonly kind: Kind;
+  /** Holds an array of `kind`. */
+  readonly array?: boolean;
+  /** Text that the database respells: it pads it with spaces, or changes its letter case. */
+  readonly form?: 'padded' | 'uuid' | undefined;
+  readonly primary?: boolean;
+  /** Can be named, but is not part of `select *`. */
+  readonly hidden?: boolean;
+  /** The database fills it in when an insert leaves it out, and the insert's outcome can tell with what. */
+  readonly generated?: boolean;
+}
+
+/** A value on its way to or from a driver. Integers, decimals and times may be text. */
+export type Cell = null | boolean | number | bigint | string | Buffer | Cell[];
+
+export interface Statement {
+  readonly sql: string;
+  readonly values: readonly Cell[];
+  /** Whether some value is for an `instant` column. */
+  readonly instants?: boolean;
+}
+
+/** Takes the rows of a result as they come. Never throws. */
+export interface RowSink {
+  columns(columns: readonly Column[]): void;
+  row(cells: readonly Cell[]): void;
+  fail(error: unknown): void;
+}
+
+export interface Outcome {
+  /** The rows that a write matched, whether or not their values changed. */
+  readonly count: number;
+  /** The first cell of the first row; or after an insert, the serial number. */
+  readonly value: Cell | undefined;
+}
+
+/** One connection, used by one caller at a time. It throws the driver's own errors. */
+export interface Session {
+  /** Once true, the session is closed and not used again. */
+  readonly broken: boolean;
+  /** Runs a query so that it cannot change anything. Never called inside a transaction. */
+  read(statement: Statement, sink: RowSink): Promise<void>;
+  /** Runs a statement that was built here. */
+  run(statement: Statement): Promise<Outcome>;
+  transaction(step: 'begin' | 'commit' | 'rollback'): Promise<void>;
+  /** The columns of the table whose name has these parts; none if there is no such table. */
+  describe(parts: readonly string[]): Promise<Column[]>;
+  /** Also ends a statement that is running. Never rejects. */
+  close(): Promise<void>;
+}
+
+/** Where the databases' SQL differs. Arguments that are strings are SQL already. */
+export interface Dialect {
+  /** Whether `true` is a value of its own, rather than 1. */
+  readonly booleans: boolean;
+  readonly arrays: boolean;
+  /** Whether a number can be `NaN` or `Infinity`. */
+  readonly nonFinite: boolean;
+  /** Whether an insert can return any column, rather than only a serial number. */
+  readonly returning: boolean;
+  /** What follows a time to say that it is in UTC. */
+  readonly utcSuffix: string;
+  quote(name: string): string;
+  /** `position` counts from 1. */
+  placeholder(position: number, column: Column, value: Cell): string;
+  /** `select` followed by `rest`, for at most `limit` rows. */
+  limited(rest: string, limit: number): string;
+  /** With `id`, the statement's outcome has that column's value. */
+  insert(table: string, columns: readonly string[], values: readonly string[], id?: Column): string;
+  /** Makes the outcome of an update or delete count only the statement's own rows, where triggers would add to it. */
+  counted?(sql: string): string;
+}
+
+export interface Driver {
+  /** Names the database in messages. */
+  readonly system: string;
+  readonly dialect: Dialect;
+  /** Bounds the sessions in use. */
+  readonly gate: Gate;
+  /** How long anything but a streamed read may take. */
+  readonly timeoutMs: number | undefined;
+  connect(): Promise<Session>;
+  classify(error: unknown): DatabaseFailure;
+}

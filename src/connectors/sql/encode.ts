@@ -1,0 +1,112 @@
+import { canonicalNumber } from '../../core/decimal.ts';
+import { canonicalJson } from '../../core/json.ts';
+import { quote } from '../../core/text.ts';
+import { refusal } from '../database-failure.ts';
+import type { Json } from '../json.ts';
+import { shown } from '../key-errors.ts';
+import { decode } from './decode.ts';
+import type { Cell, Column, Dialect, Kind } from './driver.ts';
+import { trimFraction, utcTimestamp } from './times.ts';
+
+const NUMBER = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
+const INTEGER = /^-?\d+$/;
+const SQLITE_INTEGER = /^(?:0|-?[1-9]\d{0,18})$/;
+
+const EXPECTED: Partial<Record<Kind, string>> = {
+  integer: 'a whole number',
+  decimal: 'a number',
+  float: 'a number',
+  bytes: 'bytes, written in base64',
+};
+
+/** What to bind so that `column` holds `value`. Refuses what the database would round or mangle without a word. */
+export function encode(dialect: Dialect, column: Column, value: Json): Cell {
+  if (column.array && Array.isArray(value)) {
+    const nests = column.kind !== 'json';
+    return value.map((item) => encode(dialect, { ...column, array: nests && Array.isArray(item) }, item));
+  }
+  const cell = convert(dialect, column.array ? 'text' : column.kind, value);
+  if (cell !== undefined) return cell;
+  throw refusal(
+    `The column ${quote(column.name)} cannot hold ${shown(value)}.`,
+    `Give it ${EXPECTED[column.kind] ?? 'valid Unicode text'}.`,
+  );
+}
+
+/**
+ * The cells that count as equal to `value` in `column`; none if it cannot hold the value. They have the column's own
+ * type, as MySQL would otherwise find 0 equal to every word, and "3rd" equal to 3.
+ */
+export function candidates(dialect: Dialect, column: Column, value: Json): Cell[] {
+  if (column.kind === 'untyped' && typeof value === 'string' && SQLITE_INTEGER.test(value)) {
+    const integer = BigInt(value);
+    return BigInt.asIntN(64, integer) === integer ? [value, integer] : [value];
+  }
+  const cell = column.array ? encode(dialect, column, value) : convert(dialect, column.kind, value);
+  return cell === undefined ? [] : [cell];
+}
+
+/** A parameter of a user's query, whose type is not known. */
+export function encodeParameter(dialect: Dialect, value: Json): Cell {
+  if (dialect.arrays && Array.isArray(value)) return value.map((item) => encodeParameter(dialect, item));
+  return typeof value === 'object' && value !== null ? JSON.stringify(value) : value;
+}
+
+/** Whether writing `sent` to `column` would make it read as `held`. */
+export function isStoredAs(dialect: Dialect, column: Column, sent: Json, held: Json): boolean {
+  if (column.array && Array.isArray(sent) && Array.isArray(held)) {
+    return sent.length === held.length && sent.every((item, i) => isStoredAs(dialect, column, item, held[i]!));
+  }
+  const cell = convert(dialect, column.kind, sent);
+  if (cell === undefined || cell === null || held === null) return cell === held;
+  const stored = decode(column.kind, cell);
+  if (typeof stored === 'object' || typeof held === 'object') return canonicalJson(stored) === canonicalJson(held);
+  if (column.kind === 'json') return stored === held;
+  if (column.kind === 'text') return asText(column, stored) === asText(column, held);
+  return asNumber(stored) === asNumber(held);
+}
+
+function asText({ form }: Column, value: string | number | boolean): string {
+  if (form === 'padded') return String(value).trimEnd();
+  return form === 'uuid' ? String(value).toLowerCase() : String(value);
+}
+
+function asNumber(value: string | number | boolean): string {
+  if (typeof value !== 'string') return canonicalNumber(Number(value));
+  if (/^(?:true|false)$/i.test(value)) return value.length === 4 ? '1' : '0';
+  return NUMBER.test(value) ? canonicalNumber({ text: value }) : value;
+}
+
+/** Gives `undefined` for a value that does not fit. */
+function convert(dialect: Dialect, kind: Kind, given: Json): Cell | undefined {
+  if (given === null) return null;
+  if (kind === 'json') return JSON.stringify(given);
+  const numeric = kind === 'integer' || kind === 'decimal' || kind === 'float';
+  const flag = typeof given === 'boolean' && (numeric || !dialect.booleans) ? Number(given) : given;
+  const value = typeof flag === 'object' ? JSON.stringify(flag) : flag;
+  if (typeof value === 'string' && !value.isWellFormed()) return undefined;
+  if (kind === 'loose' || kind === 'untyped' || kind === 'boolean') return value;
+  if (kind === 'bytes') return typeof given === 'string' ? fromBase64(given) : undefined;
+  const text = typeof value === 'number' ? canonicalNumber(value) : String(value);
+  return numeric ? convertNumber(dialect, kind, text.trim()) : convertText(dialect, kind, text);
+}
+
+function convertNumber(dialect: Dialect, kind: Kind, text: string): string | undefined {
+  if (/^(?:NaN|-?Infinity)$/.test(text)) return kind !== 'integer' && dialect.nonFinite ? text : undefined;
+  if (!NUMBER.test(text)) return undefined;
+  if (kind === 'decimal' && !/e/i.test(text)) return text;
+  const canonical = canonicalNumber({ text });
+  return kind === 'integer' && !INTEGER.test(canonical) ? undefined : canonical;
+}
+
+function convertText(dialect: Dialect, kind: Kind, text: string): string {
+  if (kind === 'time') return trimFraction(text);
+  if (kind === 'datetime') return utcTimestamp(text) ?? text;
+  if (kind === 'instant') return utcTimestamp(text)?.concat(dialect.utcSuffix) ?? text;
+  return text;
+}
+
+function fromBase64(text: string): Buffer | undefined {
+  const bytes = Buffer.from(text, 'base64');
+  return bytes.toString('base64') === text ? bytes : undefined;
+}

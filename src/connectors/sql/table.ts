@@ -1,0 +1,60 @@
+import { didYouMean, listOf, quote } from '../../core/text.ts';
+import { refusal } from '../database-failure.ts';
+import type { Column, Dialect, Session } from './driver.ts';
+
+/** A table or view as the database describes it. Only names that it reported or confirmed get into SQL. */
+export class Table {
+  /** As the user wrote it. */
+  readonly name: string;
+  /** Quoted for a statement. */
+  readonly sql: string;
+  readonly #columns: ReadonlyMap<string, Column>;
+
+  constructor(name: string, sql: string, columns: readonly Column[]) {
+    this.name = name;
+    this.sql = sql;
+    this.#columns = new Map(columns.map((column) => [column.name, column]));
+  }
+
+  get primaryKey(): Column[] {
+    return [...this.#columns.values()].filter((column) => column.primary);
+  }
+
+  /** The primary key, if it is one column. */
+  get idColumn(): Column | undefined {
+    const [first, second] = this.primaryKey;
+    return second ? undefined : first;
+  }
+
+  /** An exact name wins; else letter case is ignored, unless that leaves a choice. */
+  find(name: string): Column | undefined {
+    const exact = this.#columns.get(name);
+    if (exact) return exact;
+    const alike = [...this.#columns.values()].filter((column) => column.name.toLowerCase() === name.toLowerCase());
+    return alike.length === 1 ? alike[0] : undefined;
+  }
+
+  column(name: string): Column {
+    const column = this.find(name);
+    if (column) return column;
+    const names = [...this.#columns.values()].filter((other) => !other.hidden).map((other) => other.name);
+    throw refusal(
+      `The table ${quote(this.name)} has no column ${quote(name)}.`,
+      `${didYouMean(name, names)}Its columns are ${listOf(names.map((other) => quote(other)))}.`,
+    );
+  }
+}
+
+/** A dot parts the schema from the table, unless a table has that very name. */
+export async function describeTable(session: Session, dialect: Dialect, name: string): Promise<Table> {
+  const parts = name.split('.');
+  const readings = parts.length === 2 && !parts.includes('') ? [[name], parts] : [[name]];
+  for (const reading of name.includes('\0') ? [] : readings) {
+    const columns = await session.describe(reading);
+    if (columns.length > 0) return new Table(name, reading.map(dialect.quote).join('.'), columns);
+  }
+  throw refusal(
+    `There is no table ${quote(name)}.`,
+    'Check its spelling and letter case. Write it without quotes, and as SCHEMA.TABLE if it is in another schema.',
+  );
+}

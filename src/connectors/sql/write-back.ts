@@ -1,0 +1,117 @@
+import { quote } from '../../core/text.ts';
+import type { CallContext, Mark, WriteBack } from '../capabilities.ts';
+import { ConnectorError } from '../connector-error.ts';
+import { refusal } from '../database-failure.ts';
+import { nullKey } from '../key-errors.ts';
+import type { SqlDatabase } from './database.ts';
+import type { Session } from './driver.ts';
+import type { Table } from './table.ts';
+
+type Outcome = ConnectorError | undefined;
+
+interface Pending {
+  readonly mark: Mark;
+  readonly table: Table;
+  /** Its place in the caller's batch. */
+  readonly index: number;
+}
+
+/** Keeps a transaction's locks brief, and its round trips to a distant server within the timeout. */
+const MAX_TRANSACTION_MS = 2000;
+
+export function sqlWriteBack(database: SqlDatabase): WriteBack {
+  return {
+    target: 'table',
+    async mark(marks, call = {}) {
+      const outcomes: Outcome[] = marks.map(() => undefined);
+      const pending: Pending[] = [];
+      const missing = new Map<string, ConnectorError>();
+      for (const [index, mark] of marks.entries()) {
+        outcomes[index] = problemOf(mark) ?? missing.get(mark.table);
+        if (outcomes[index] || Object.keys(mark.fields).length === 0) continue;
+        try {
+          pending.push({
+            mark,
+            index,
+            table: database.knownTable(mark.table) ?? (await database.table(mark.table, call)),
+          });
+        } catch (error) {
+          if (!blamesRecord(error)) throw error;
+          missing.set(mark.table, error);
+          outcomes[index] = error;
+        }
+      }
+      await apply(database, pending, outcomes, call);
+      return outcomes;
+    },
+  };
+}
+
+function problemOf(mark: Mark): Outcome {
+  if (mark.key === null || mark.key === undefined) return nullKey(mark);
+  if (!mark.unset?.length) return undefined;
+  return refusal(
+    `\`unset\` removes fields from documents, and ${quote(mark.table)} is a table.`,
+    'To empty a column, set it to null in `fields`.',
+  );
+}
+
+function blamesRecord(error: unknown): error is ConnectorError {
+  return error instanceof ConnectorError && (error.failure === 'refused' || error.failure === 'duplicate');
+}
+
+/**
+ * A statement that fails spoils its whole transaction, and a deferred constraint fails only at the commit. So a batch
+ * that was refused is halved until the marks to blame stand alone.
+ */
+async function apply(database: SqlDatabase, batch: Pending[], outcomes: Outcome[], call: CallContext): Promise<void> {
+  let rest = batch;
+  while (rest.length > 0) {
+    call.signal?.throwIfAborted();
+    try {
+      // Not flagged as a write, as a mark whose commit went unanswered can simply be repeated.
+      const done = await database.pool.use({ writes: false }, (session) => transact(database, session, rest, outcomes));
+      rest = rest.slice(done);
+    } catch (error) {
+      if (!blamesRecord(error)) throw error;
+      if (rest.length === 1) {
+        outcomes[rest[0]!.index] = error;
+        return;
+      }
+      await apply(database, rest.slice(0, rest.length >> 1), outcomes, call);
+      rest = rest.slice(rest.length >> 1);
+    }
+  }
+}
+
+/** Commits some marks from the start of `batch`, and gives their number. */
+async function transact(
+  database: SqlDatabase,
+  session: Session,
+  batch: Pending[],
+  outcomes: Outcome[],
+): Promise<number> {
+  const write = async ({ mark, table, index }: Pending): Promise<void> => {
+    try {
+      outcomes[index] = await database.changeByKey(session, table, mark.keyColumn, mark.key, mark.fields);
+    } catch (error) {
+      // The driver's errors are not classified yet, so this one was raised before the database saw anything wrong.
+      if (!blamesRecord(error)) throw error;
+      outcomes[index] = error;
+    }
+  };
+  if (batch.length === 1) return write(batch[0]!).then(() => 1);
+
+  await session.transaction('begin');
+  try {
+    const deadline = Date.now() + MAX_TRANSACTION_MS;
+    let done = 0;
+    do await write(batch[done++]!);
+    while (done < batch.length && Date.now() < deadline);
+    await session.transaction('commit');
+    return done;
+  } catch (error) {
+    await session.transaction('rollback').catch(() => session.close());
+    throw error;
+  }
+}

@@ -1,0 +1,150 @@
+import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promises';
+import Database from 'better-sqlite3';
+import { codeOf } from '../../core/errors.ts';
+import { notAQuery } from '../sql/decode.ts';
+import type { Cell, Column, Kind, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
+import { standardSql } from '../sql/standard-sql.ts';
+
+/** SQLite's own wait for a lock blocks the whole process, so it is kept short and repeated. */
+const BLOCKING_WAIT_MS = 200;
+const ROWS_BETWEEN_BREATHS = 5000;
+const MAX_STATEMENTS = 200;
+
+interface ColumnInfo {
+  name: string;
+  type: string;
+  pk: number;
+  hidden: number;
+  dflt_value: string | null;
+}
+
+export class SqliteSession implements Session {
+  broken = false;
+  readonly #db: Database.Database;
+  readonly #patienceMs: number;
+  readonly #statements = new Map<string, Database.Statement<Cell[]>>();
+  #reading: IterableIterator<unknown> | undefined;
+
+  private constructor(db: Database.Database, patienceMs: number) {
+    this.#db = db;
+    this.#patienceMs = patienceMs;
+  }
+
+  static async open(path: string, patienceMs: number): Promise<SqliteSession> {
+    const db = new Database(path, { fileMustExist: true, timeout: BLOCKING_WAIT_MS });
+    const session = new SqliteSession(db, patienceMs);
+    try {
+      // The driver's default under WAL may lose the last commits in a power cut. This lasts only for the connection.
+      await session.#patiently(() => db.pragma('synchronous = full'));
+    } catch (error) {
+      db.close();
+      throw error;
+    }
+    return session;
+  }
+
+  async read({ sql, values }: Statement, sink: RowSink): Promise<void> {
+    const statement = await this.#patiently(() => this.#prepare(sql));
+    if (!statement.reader || !statement.readonly) throw notAQuery();
+    let step = await this.#patiently(() => {
+      this.#reading = statement.iterate(...values.map(bindable));
+      return this.#reading.next();
+    });
+    sink.columns(statement.columns().map(({ name }) => ({ name, kind: 'untyped' })));
+    for (let count = 1; !step.done; count++) {
+      sink.row(step.value as Cell[]);
+      if (count % ROWS_BETWEEN_BREATHS === 0) await breathe();
+      step = this.#reading!.next();
+    }
+  }
+
+  run({ sql, values }: Statement): Promise<Outcome> {
+    return this.#patiently(() => {
+      const statement = this.#prepare(sql);
+      const bound = values.map(bindable);
+      if (statement.reader) return { count: 0, value: (statement.all(...bound) as Cell[][])[0]?.[0] };
+      const before = this.#totalChanges();
+      const { changes } = statement.run(...bound);
+      // What the triggers of a view change is counted only in the total.
+      return { count: changes || Number(this.#totalChanges() !== before), value: undefined };
+    });
+  }
+
+  async transaction(step: 'begin' | 'commit' | 'rollback'): Promise<void> {
+    if (step === 'rollback' && !this.#db.inTransaction) return;
+    await this.#patiently(() => this.#db.exec(step === 'begin' ? 'begin immediate' : step));
+  }
+
+  async describe(parts: readonly string[]): Promise<Column[]> {
+    if (parts.length > 1 && parts[0]!.toLowerCase() !== 'main') return [];
+    const name = parts.at(-1)!;
+    const found = await this.#patiently(() => this.#db.prepare('select * from pragma_table_xinfo(?)').all(name));
+    const infos = found as ColumnInfo[];
+    const oneKey = infos.filter((info) => info.pk > 0).length === 1;
+    const columns = infos.map(
+      ({ name, type, pk, hidden, dflt_value }): Column => ({
+        name,
+        kind: kindOf(type.toUpperCase()),
+        primary: pk > 0,
+        hidden: hidden === 1,
+        generated: dflt_value !== null || hidden > 1 || (oneKey && pk > 0 && type.toUpperCase() === 'INTEGER'),
+      }),
+    );
+    const shadowed = columns.some((column) => column.name.toLowerCase() === 'rowid');
+    if (columns.length === 0 || shadowed || !this.#hasRowid(name)) return columns;
+    return [...columns, { name: 'rowid', kind: 'loose', hidden: true, generated: true }];
+  }
+
+  async close(): Promise<void> {
+    this.broken = true;
+    this.#reading?.return?.();
+    this.#db.close();
+  }
+
+  #hasRowid(table: string): boolean {
+    try {
+      return this.#db.prepare(`select rowid from ${standardSql.quote(table)}`).reader;
+    } catch {
+      return false;
+    }
+  }
+
+  #totalChanges(): unknown {
+    return (this.#prepare('select total_changes()').get() as Cell[])[0];
+  }
+
+  #prepare(sql: string): Database.Statement<Cell[]> {
+    let statement = this.#statements.get(sql);
+    if (statement) return statement;
+    statement = this.#db.prepare<Cell[]>(sql).safeIntegers();
+    if (statement.reader) statement.raw();
+    if (this.#statements.size >= MAX_STATEMENTS) this.#statements.clear();
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  async #patiently<T>(work: () => T): Promise<T> {
+    const deadline = Date.now() + this.#patienceMs;
+    for (;;) {
+      try {
+        return work();
+      } catch (error) {
+        if (!codeOf(error)?.startsWith('SQLITE_BUSY') || Date.now() >= deadline) throw error;
+      }
+      await sleep(10);
+    }
+  }
+}
+
+/** SQLite's rules for a column's affinity, in their order. */
+function kindOf(type: string): Kind {
+  if (type.includes('INT')) return 'loose';
+  if (/CHAR|CLOB|TEXT/.test(type)) return 'text';
+  if (type.includes('BLOB')) return 'bytes';
+  return type === '' || type === 'ANY' ? 'untyped' : 'loose';
+}
+
+/** The driver binds every number as a float, which would store 42 as `42.0`, and cannot bind a boolean. */
+function bindable(cell: Cell): Cell {
+  return typeof cell === 'boolean' || Number.isSafeInteger(cell) ? BigInt(cell as number | boolean) : cell;
+}
