@@ -6,6 +6,8 @@ import { type Fields, isFields, type ModelledRecord } from './value.ts';
 
 /** One field that differs. A value is undefined where the field is absent. */
 export interface Difference {
+  /** The top-level field that it is, or is inside. */
+  field: string;
   /** Dotted, for a field inside another. */
   path: string;
   before: Held;
@@ -38,16 +40,17 @@ export class Comparer {
   differences(before: ModelledRecord, after: ModelledRecord): Difference[] {
     const equality = this.#equalities[semanticsOf(before.model, after.model)];
     const found: Difference[] = [];
-    const visit = (older: Fields, newer: Fields, scope: Scope, prefix: string): void => {
+    const visit = (older: Fields, newer: Fields, scope: Scope, outer: readonly string[]): void => {
       for (const pair of equality.pairs(older, newer, scope)) {
         if (!equality.differs(pair, older, newer)) continue;
         const a = pair.before === undefined ? undefined : older[pair.before];
         const b = pair.after === undefined ? undefined : newer[pair.after];
-        if (isFields(a) && isFields(b)) visit(a, b, pair.scope, `${prefix}${pair.name}.`);
-        else found.push({ path: prefix + pair.name, before: a, after: b });
+        const steps = [...outer, pair.name];
+        if (isFields(a) && isFields(b)) visit(a, b, pair.scope, steps);
+        else found.push({ field: steps[0]!, path: steps.join('.'), before: a, after: b });
       }
     };
-    visit(before.fields, after.fields, this.#scope, '');
+    visit(before.fields, after.fields, this.#scope, []);
     return found;
   }
 

@@ -22,10 +22,16 @@ const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\
 
 /** Text that is safe on one line of a terminal: it cannot move the cursor, hide itself or turn the line around. */
 export function escapeControls(text: string): string {
-  return text.replace(
-    UNPRINTABLE,
-    (char) => SHORT_ESCAPES[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return text.replace(UNPRINTABLE, escapeChar);
+}
+
+/** Spells out what the eye would miss: spaces other than the plain one, and accents that are characters of their own. */
+export function escapeLookalikes(text: string): string {
+  return text.replace(/[^\S ]|[\u0300-\u036f]/g, escapeChar);
+}
+
+function escapeChar(char: string): string {
+  return SHORT_ESCAPES[char] ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 /** A name or a value for a message: in double quotes, escaped, and cut short past `most` characters. */

@@ -2,7 +2,7 @@ import type { Difference } from '../compare.ts';
 import { stringifyJson } from '../json.ts';
 import type { Notice } from '../notice.ts';
 import type { Held } from '../rules/equality.ts';
-import { escapeControls, plural, quote, shellWord } from '../text.ts';
+import { escapeControls, escapeLookalikes, plural, quote, shellWord } from '../text.ts';
 import { GUARDED, type Respelling, type RespellingKind } from './respelling.ts';
 
 /** The code of each kind's notice, and what completes "differs only in". */
@@ -98,9 +98,6 @@ export class RespelledFields {
 /** A value for a message, with spaces and marks that the eye would miss written as escapes. */
 export function showValue(value: Held): string {
   if (value === undefined) return 'absent';
-  const json = stringifyJson(value).replace(
-    /[^\S ]|[\u0300-\u036f]/g,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  const json = escapeLookalikes(stringifyJson(value));
   return escapeControls(json.length > 60 ? `${json.slice(0, 60).toWellFormed()}...` : json);
 }

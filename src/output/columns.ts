@@ -1,0 +1,83 @@
+import type { ChangeFeed } from '../changes/engine.ts';
+import type { ChangeListing } from '../changes/staged-change.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { DEFAULT_LIMITS } from '../core/limits.ts';
+import { pairFields } from '../core/rules/field-pairs.ts';
+import { Scope } from '../core/rules/scope.ts';
+import type { Rules } from '../core/rules.ts';
+import { formatCount } from '../core/text.ts';
+import type { ModelledRecord, Value } from '../core/value.ts';
+import type { Codec } from '../formats/source.ts';
+import { parseRaw } from './raw-record.ts';
+
+const REMEMBERED_SHAPES = 1000;
+
+/** The columns of a table of records. A field finds its column as it does in a comparison, so an old name will do. */
+export class Columns {
+  readonly names: string[];
+  readonly #scope: Scope;
+  readonly #loose: boolean;
+  readonly #places = new Map<string, (string | undefined)[]>();
+  readonly #placesOfTables = new WeakMap<readonly string[], (string | undefined)[]>();
+
+  constructor({ columns, rules = {} }: ChangeListing & { rules?: Rules }) {
+    this.names = [...(columns ?? [])];
+    this.#loose = columns !== undefined;
+    this.#scope = Scope.of({ rename: rules.rename ?? {} }, []);
+  }
+
+  /** Appends a column for each of these fields that has none. */
+  include(fields: readonly string[]): void {
+    const placed = new Set(this.fieldsOf(fields));
+    for (const field of fields) if (!placed.has(field)) this.names.push(field);
+    if (placed.size - Number(placed.has(undefined)) < fields.length) this.#places.clear();
+  }
+
+  /** For each column, which of these fields belongs in it. */
+  fieldsOf(fields: readonly string[]): (string | undefined)[] {
+    const shape = JSON.stringify(fields);
+    let places = this.#places.get(shape);
+    if (!places) {
+      const pairs = pairFields(fields, this.names, this.#scope, this.#loose);
+      places = pairs.slice(0, this.names.length).map(({ before }) => before);
+      if (this.#places.size < REMEMBERED_SHAPES) this.#places.set(shape, places);
+    }
+    return places;
+  }
+
+  /** A record's values by column. `header` is that of its table, if it has one. All columns must be included by now. */
+  cells({ fields }: ModelledRecord, header?: readonly string[]): (Value | undefined)[] {
+    let places = header && this.#placesOfTables.get(header);
+    if (!places) {
+      places = this.fieldsOf(header ?? Object.keys(fields));
+      if (header) this.#placesOfTables.set(header, places);
+    }
+    return places.map((field) => (field === undefined ? undefined : fields[field]));
+  }
+}
+
+/** The input's columns, then any further field of a changed record, such as a column that the input has lost. */
+export async function columnsOf(feed: ChangeFeed): Promise<Columns> {
+  const { listing } = feed;
+  const columns = new Columns(listing);
+  if (listing.columns && listing.findings.deleted === 0) return columns;
+  const seen = new Set<Codec>();
+  for await (const batch of feed.preview()) {
+    for (const change of batch) {
+      const raw = (change.after ?? change.before)!;
+      if (seen.has(raw.codec)) continue;
+      if (raw.codec.columns) seen.add(raw.codec);
+      columns.include(raw.codec.columns ?? Object.keys(parseRaw(raw).fields));
+      if (!listing.columns && columns.names.length > DEFAULT_LIMITS.columns) throw tooWide();
+    }
+  }
+  return columns;
+}
+
+function tooWide(): DeltamarkError {
+  const limit = formatCount(DEFAULT_LIMITS.columns);
+  return new DeltamarkError('LIMIT_EXCEEDED', `The changed records have more than ${limit} different fields.`, {
+    hint: 'That is too many columns for CSV. Use --output-format jsonl.',
+    details: { limit: 'columns', value: DEFAULT_LIMITS.columns },
+  });
+}

@@ -1,0 +1,78 @@
+import type { ChangeListing, StagedChange } from '../changes/staged-change.ts';
+import { foldCase } from '../core/cell.ts';
+import type { Op } from '../core/change.ts';
+import { Comparer, type Difference } from '../core/compare.ts';
+import { stringifyJson } from '../core/json.ts';
+import { readField } from '../core/path.ts';
+import type { Rules } from '../core/rules.ts';
+import { escapeControls, escapeLookalikes } from '../core/text.ts';
+import type { Fields, Model, ModelledRecord, Value } from '../core/value.ts';
+import { parseRaw } from './raw-record.ts';
+
+/** A change as people are shown it. */
+export interface ShownChange {
+  op: Op;
+  inDoubt: boolean;
+  key: Fields;
+  /** The new record, or the deleted one. */
+  record: ModelledRecord;
+  differences: Difference[];
+}
+
+export const ABSENT = '(absent)';
+
+/** Gives the function that prepares the changes of one listing for showing. */
+export function changeShower({
+  rules = {},
+  key,
+}: ChangeListing & { rules?: Rules }): (change: StagedChange) => ShownChange {
+  const comparer = new Comparer(rules, key);
+  return (change) => {
+    const record = parseRaw((change.after ?? change.before)!);
+    const shown = { op: change.op, inDoubt: change.inDoubt, key: change.key(), record };
+    if (change.op !== 'update') return { ...shown, differences: [] };
+    const before = parseRaw(change.before!);
+    const differences = comparer.differences(before, record);
+    // A field may differ only from a value that is in doubt, and not from the baseline.
+    const doubted = change.changed
+      .filter((field) => !differences.some((difference) => difference.field === field))
+      .map((field) => ({ field, path: field, before: readField(before, field), after: readField(record, field) }));
+    return { ...shown, differences: [...differences, ...doubted] };
+  };
+}
+
+/** Text stands bare where that cannot mislead; JSON keeps its quotes, so that `"17"` and `17` look different. */
+export function displayValue(value: Value | undefined, model: Model): string {
+  if (value === undefined) return ABSENT;
+  const isBare = typeof value === 'string' && model !== 'json' && !/^$|^[\s"]|\s$|^\(absent\)$|^null$/.test(value);
+  return escapeControls(isBare ? value : stringifyJson(value));
+}
+
+/** The old and the new value of a field, made to look different if they are. */
+export function displayDifference({ before, after }: Difference, model: Model): [before: string, after: string] {
+  const [a, b] = [displayValue(before, model), displayValue(after, model)];
+  const look = (text: string): string => foldCase(text).replace(/\s/g, ' ');
+  return a !== b && look(a) === look(b) ? [escapeLookalikes(a), escapeLookalikes(b)] : [a, b];
+}
+
+/** How many code units two texts share at their start, and after that at their end. No surrogate pair is split. */
+export function sharedEnds(a: string, b: string): [start: number, end: number] {
+  const shortest = Math.min(a.length, b.length);
+  const splitsPair = (at: number): boolean => /[\udc00-\udfff]/.test(a[at] ?? '');
+  let start = 0;
+  while (start < shortest && a[start] === b[start]) start++;
+  if (start > 0 && splitsPair(start)) start--;
+  let end = 0;
+  while (end < shortest - start && a[a.length - 1 - end] === b[b.length - 1 - end]) end++;
+  if (end > 0 && splitsPair(a.length - end)) end--;
+  return [start, end];
+}
+
+/** Drops the start that two long texts share, so that cutting them to `room` leaves their first difference in view. */
+export function fromDifference(a: string, b: string, room: number): [string, string] {
+  const [shared] = sharedEnds(a, b);
+  const skipped = shared - Math.floor(room / 4);
+  if (Math.max(a.length, b.length) <= room || shared < room / 2 || a === b) return [a, b];
+  const rest = (text: string): string => `…${text.slice(skipped).replace(/^[\udc00-\udfff]/, '')}`;
+  return [rest(a), rest(b)];
+}

@@ -1,0 +1,45 @@
+import type { StagedChange } from '../changes/staged-change.ts';
+
+export const OUTPUT_FORMATS = ['table', 'jsonl', 'csv', 'debezium', 'html'] as const;
+export type OutputFormat = (typeof OUTPUT_FORMATS)[number];
+
+/** A piece of output. The writer never touches it again. */
+export type Chunk = string | Buffer;
+
+/** Turns changes into output. Call `start`, then `write` for each batch in order, then `end`. */
+export interface ChangeWriter {
+  start(): Chunk[];
+  write(batch: readonly StagedChange[]): Chunk[];
+  end(): Chunk[];
+  /** It has all the changes that it will show, so further batches add nothing. */
+  readonly full: boolean;
+}
+
+export interface WriterOptions {
+  color?: boolean | undefined;
+  /** The terminal's, in columns. Without one, a table cuts no value short. */
+  width?: number | undefined;
+  /** How many changes a table shows, or how many of each kind a report does. */
+  limit?: number | undefined;
+  /** A sentence that says how to see what was left out. */
+  seeRest?: string | undefined;
+  title?: string | undefined;
+  collection?: string | undefined;
+  run?: string | undefined;
+  /** Milliseconds since 1970. */
+  now?: number | undefined;
+}
+
+const EXTENSIONS = new Map<string, OutputFormat>([
+  ['jsonl', 'jsonl'],
+  ['ndjson', 'jsonl'],
+  ['csv', 'csv'],
+  ['html', 'html'],
+  ['htm', 'html'],
+  ['txt', 'table'],
+]);
+
+/** The format that a file's extension asks for. */
+export function formatOfFile(path: string): OutputFormat | undefined {
+  return EXTENSIONS.get(/\.(\w+)$/.exec(path)?.[1]?.toLowerCase() ?? '');
+}
