@@ -4,10 +4,25 @@ export const FORMATS = ['delimited', 'fixed', 'xlsx', 'json', 'jsonl', 'xml'] as
 
 export type Format = (typeof FORMATS)[number];
 
+/** What `format` accepts, and the format that each name stands for. */
+export const FORMAT_NAMES = {
+  csv: 'delimited',
+  tsv: 'delimited',
+  delimited: 'delimited',
+  fixed: 'fixed',
+  xlsx: 'xlsx',
+  json: 'json',
+  jsonl: 'jsonl',
+  ndjson: 'jsonl',
+  xml: 'xml',
+} as const satisfies Record<string, Format>;
+
+export type FormatName = keyof typeof FORMAT_NAMES;
+
 /** How bytes become records. What is left out is detected. */
 export interface Profile extends TableOptions {
   /** `csv` and `tsv` stand for `delimited`, and `ndjson` for `jsonl`. */
-  format?: Format | 'csv' | 'tsv' | 'ndjson' | undefined;
+  format?: FormatName | undefined;
   /** Any name that iconv-lite knows. */
   encoding?: string | undefined;
   /** JSON and XML: the array or repeating element, slash-separated from the root. */

@@ -3,8 +3,8 @@ import type { FileHandle } from 'node:fs/promises';
 /** Hands out an input's bytes in large pieces. */
 export interface ByteReader {
   /**
-   * Gives `carry` followed by at least one further byte, or undefined at the end. `carry` may be a part of the
-   * last result, which the reader is otherwise free to overwrite from now on, unless it gives undefined.
+   * Gives `carry` followed by the next bytes, or undefined at the end, however often it is asked.
+   * `carry` may be a part of the last result, which stays intact only if this call gives undefined.
    */
   read(carry: Buffer): Promise<Buffer | undefined>;
   /** Never throws, and may be called twice. */
@@ -81,4 +81,18 @@ export function streamReader(stream: ByteStream, pieceBytes: number = PIECE_BYTE
 /** `carry` followed by `bytes`, without a copy where there is nothing to carry. */
 export function afterCarry(carry: Buffer, bytes: Buffer): Buffer {
   return carry.length === 0 ? bytes : Buffer.concat([carry, bytes]);
+}
+
+/** Puts bytes that were taken from `rest` back in front of it. */
+export function startingWith(bytes: Buffer, rest: ByteReader): ByteReader {
+  let first = bytes;
+  return {
+    async read(carry) {
+      if (first.length === 0) return rest.read(carry);
+      const piece = afterCarry(carry, first);
+      first = NO_BYTES;
+      return piece;
+    },
+    close: () => rest.close(),
+  };
 }

@@ -1,5 +1,5 @@
 import { DeltamarkError } from '../../core/errors.ts';
-import { afterCarry, type ByteReader, NO_BYTES } from './byte-reader.ts';
+import { type ByteReader, NO_BYTES, startingWith } from './byte-reader.ts';
 
 /** Thrown by a reader whose next byte cannot be read. The window knows its line, and adds that. */
 export class DamagedText extends Error {
@@ -62,16 +62,7 @@ export class InputWindow {
 
   /** The input from the window's start on, for a decoder. The window itself is of no further use. */
   rest(): ByteReader {
-    let first = this.bytes;
-    return {
-      read: async (carry) => {
-        if (first.length === 0) return this.ended ? undefined : this.#reader.read(carry);
-        const piece = afterCarry(carry, first);
-        first = NO_BYTES;
-        return piece;
-      },
-      close: () => this.close(),
-    };
+    return startingWith(this.bytes, this.#reader);
   }
 
   close(): Promise<void> {

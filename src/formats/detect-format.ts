@@ -1,0 +1,77 @@
+import { DeltamarkError } from '../core/errors.ts';
+import { getField } from '../core/value.ts';
+import type { InputWindow } from './input/window.ts';
+import { FORMAT_NAMES, type Format, type Profile } from './profile.ts';
+
+/** Files that people send by mistake, by their first bytes. */
+const UNREADABLE = [
+  [/^d0cf11e0/, 'an old Excel file (.xls) or a workbook with a password', 'Save it as .xlsx without one, or as CSV.'],
+  [/^5041523115/, 'a Parquet file', 'Export it as CSV or JSON Lines.'],
+  [/^255044462d/, 'a PDF document', 'Ask for the data as CSV, xlsx, JSON or XML.'],
+  [/^53514c69746520666f726d6174203300/, 'a SQLite database', 'Read it in a pipeline, through a sqlite connector.'],
+  [
+    /^(28b52ffd|425a683.314159|fd377a585a00|377abcaf271c)/,
+    'compressed, but not with gzip',
+    'Unpack it first, or pipe it in and give - as the input.',
+  ],
+] as const;
+
+const SAMPLE_BYTES = 256 * 1024;
+
+/** The format that a profile names or implies. */
+export function givenFormat(profile: Profile): Format | undefined {
+  if (profile.format !== undefined) return FORMAT_NAMES[profile.format];
+  return profile.fields !== undefined || typeof profile.typeField === 'object' ? 'fixed' : undefined;
+}
+
+/** Whether the input is a workbook. Refuses what is neither that nor text. */
+export function isWorkbook({ bytes, name }: InputWindow): boolean {
+  const start = bytes.toString('hex', 0, 16);
+  const unreadable = UNREADABLE.find(([pattern]) => pattern.test(start));
+  if (unreadable === undefined) return start.startsWith('504b0304');
+  throw new DeltamarkError('BAD_INPUT', `${name} is ${unreadable[1]}, which cannot be read.`, {
+    hint: unreadable[2],
+    details: { input: name },
+  });
+}
+
+/** The format of a text input. Content decides where it is plain, and the extension otherwise. */
+export function detectFormat({ bytes, name }: InputWindow): Format {
+  const extension = /\.(\w+)(?:\.gz)?$/i.exec(name)?.[1]?.toLowerCase();
+  const named = getField<Format>(FORMAT_NAMES, extension ?? '');
+  const text = bytes.toString('utf8', 0, SAMPLE_BYTES).trimStart();
+  const lineEnd = text.search(/[\r\n]/);
+  const firstLine = lineEnd < 0 ? text : text.slice(0, lineEnd);
+  const hasMoreLines = lineEnd >= 0 && text.slice(lineEnd).trim() !== '';
+
+  if (/^(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])/i.test(text)) {
+    throw new DeltamarkError('BAD_INPUT', `${name} is a web page, not an extract.`, {
+      hint: 'A download may have given a login or error page. To read it as XML, pass --input-format xml.',
+      details: { input: name },
+    });
+  }
+  if (isXml(text, firstLine)) return 'xml';
+  if (/^(\[\s*(\{\s*["}]|\]\s*$)|\{\s*["}])/.test(text) || (named?.startsWith('json') && /^[[{]/.test(text))) {
+    if (hasMoreLines && isJson(firstLine) && (text.startsWith('{') || named === 'jsonl')) return 'jsonl';
+    const isDocument = text.startsWith('[') || (hasMoreLines && /[[{]\s*$/.test(firstLine));
+    return named === 'jsonl' && !isDocument ? 'jsonl' : 'json';
+  }
+  if (named !== 'json' && named !== 'jsonl' && named !== 'xml') return 'delimited';
+  const isTable = hasMoreLines && /[,;\t|]/.test(firstLine) && !/^\s*[[{<]/m.test(text.slice(0, 4096));
+  return isTable ? 'delimited' : named;
+}
+
+/** A header such as `<TICKER>,<DATE>` is not XML. */
+function isXml(text: string, firstLine: string): boolean {
+  if (/^<(\?xml|!--|!DOCTYPE)/.test(text)) return true;
+  return /^<[\p{L}_]/u.test(text) && !/^<[^<>]*>[,;|\t]/.test(firstLine) && /<\/|\/>/.test(text);
+}
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

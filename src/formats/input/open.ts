@@ -1,0 +1,116 @@
+import { open, stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
+import { escapeControls } from '../../core/text.ts';
+import { fileReader, streamReader } from './byte-reader.ts';
+import type { OpenContext, OpenInput } from './opened.ts';
+
+/** Content that is not in a file, such as an upload. The name appears in messages, and its extension hints at the format. */
+export type NamedInput =
+  | { name?: string | undefined; stream: AsyncIterable<Uint8Array | string> }
+  | { name?: string | undefined; bytes: Uint8Array };
+
+/** A path, `-` for standard input, a URL (file, http, https, sftp, ftp, ftps or s3), bytes, or a stream of them. */
+export type Input = string | URL | Uint8Array | AsyncIterable<Uint8Array | string> | NamedInput;
+
+const URL_START = /^[a-z][a-z\d+.-]+:\/\//i;
+
+/** A stream can be read once. A second reading would look like an empty extract. */
+const readStreams = new WeakSet<object>();
+
+export function isUrl(input: string): boolean {
+  return URL_START.test(input);
+}
+
+export async function openInput(input: Input, context: OpenContext): Promise<OpenInput> {
+  if (input === '-') return openStream('standard input', process.stdin);
+  if (typeof input === 'string' || input instanceof URL) {
+    const path = pathOf(input);
+    if (path !== undefined) return openFile(path);
+    const { openUrl } = await import('../remote/open-url.ts');
+    return openUrl(String(input), context);
+  }
+  const named = namedInput(input);
+  const name = escapeControls(named.name ?? 'the input');
+  if ('stream' in named) return openStream(name, named.stream);
+  return { name, reader: streamReader([named.bytes]), size: named.bytes.length };
+}
+
+/** The size of an input, if it is known without opening it. */
+export async function sizeOf(input: Input): Promise<number | undefined> {
+  if (typeof input !== 'string' && !(input instanceof URL)) {
+    const named = namedInput(input);
+    return 'bytes' in named ? named.bytes.length : undefined;
+  }
+  const path = input === '-' ? undefined : pathOf(input);
+  const stats = path === undefined ? undefined : await stat(path).catch(() => undefined);
+  return stats?.isFile() ? stats.size : undefined;
+}
+
+function pathOf(input: string | URL): string | undefined {
+  const text = String(input);
+  if (!isUrl(text)) return text;
+  try {
+    return /^file:/i.test(text) ? fileURLToPath(text) : undefined;
+  } catch (cause) {
+    throw new DeltamarkError('USAGE', `A file URL cannot be used: ${messageOf(cause)}.`, {
+      hint: 'Give a path, or a URL such as file:///data/accounts.csv.',
+    });
+  }
+}
+
+function namedInput(input: Exclude<Input, string | URL>): NamedInput {
+  if (input instanceof Uint8Array) return { bytes: input };
+  if (typeof input === 'object' && input !== null) {
+    if (Symbol.asyncIterator in input) return { stream: input };
+    if ('stream' in input ? Symbol.asyncIterator in Object(input.stream) : input.bytes instanceof Uint8Array) {
+      return input;
+    }
+  }
+  throw new DeltamarkError('USAGE', 'An input must be a path, a URL, bytes, a stream, or { name, stream }.', {
+    hint: 'Records that are objects already need no readRecords: pass them as they are.',
+  });
+}
+
+function openStream(name: string, stream: AsyncIterable<Uint8Array | string>): OpenInput {
+  if (readStreams.has(stream)) {
+    throw new DeltamarkError('USAGE', `${name} is a stream, and has been read already.`, {
+      hint: 'Save it to a file to read it twice.',
+    });
+  }
+  readStreams.add(stream);
+  return { name, reader: streamReader(stream), size: undefined };
+}
+
+async function openFile(path: string): Promise<OpenInput> {
+  const name = escapeControls(path);
+  const file = await open(path).catch((cause) => {
+    const missing = codeOf(cause) === 'ENOENT' || codeOf(cause) === 'ENOTDIR';
+    const [message, hint] = missing
+      ? [`${name} does not exist.`, `Check the path, which stands for ${escapeControls(resolve(path))}.`]
+      : [`${name} cannot be opened (${codeOf(cause)}).`, 'Check the path, and that you may read the file.'];
+    throw new DeltamarkError('INPUT_NOT_FOUND', message, { hint, details: { input: name }, cause });
+  });
+  const opened = await file.stat();
+  if (opened.isDirectory()) {
+    await file.close();
+    throw new DeltamarkError('INPUT_NOT_FOUND', `${name} is a folder.`, {
+      hint: 'Name the files in it; together they make one extract.',
+      details: { input: name },
+    });
+  }
+  if (!opened.isFile()) return { name, reader: streamReader(file.createReadStream()), size: undefined };
+
+  const reader = fileReader(file);
+  async function read(carry: Buffer): Promise<Buffer | undefined> {
+    const piece = await reader.read(carry);
+    if (piece !== undefined || (await file.stat()).size === opened.size) return piece;
+    throw new DeltamarkError('SOURCE_UNAVAILABLE', `${name} changed in size while it was read.`, {
+      hint: 'Wait until it is written completely, then run again.',
+      retryable: true,
+      details: { input: name },
+    });
+  }
+  return { name, reader: { read, close: reader.close }, size: opened.size };
+}

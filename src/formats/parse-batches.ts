@@ -1,0 +1,23 @@
+import { DeltamarkError } from '../core/errors.ts';
+import type { Fields } from '../core/value.ts';
+import { MalformedRecord, type RawBatch } from './source.ts';
+
+/** Parses every record. The first that is malformed ends the iteration with `BAD_RECORD`. */
+export async function* parseBatches(batches: AsyncIterable<RawBatch>): AsyncGenerator<Fields> {
+  for await (const batch of batches) {
+    for (let index = 0; index < batch.count; index++) yield parseRecord(batch, index);
+  }
+}
+
+function parseRecord({ input, codec, bytes, spans, lines }: RawBatch, index: number): Fields {
+  try {
+    return codec.parse(bytes, spans[2 * index]!, spans[2 * index + 1]!);
+  } catch (error) {
+    if (!(error instanceof MalformedRecord)) throw error;
+    const line = lines[index] || undefined;
+    throw new DeltamarkError('BAD_RECORD', `${input}${line ? `, line ${line}` : ''}: ${error.message}.`, {
+      hint: error.hint,
+      details: { input, line },
+    });
+  }
+}

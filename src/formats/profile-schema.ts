@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { FORMAT_NAMES, type FormatName, type Profile } from './profile.ts';
+
+const text = z.string().min(1);
+const position = z.int().min(1);
+const fixedField = z.strictObject({ name: text, start: position, length: position });
+
+const recordType = z.strictObject({
+  code: z.string(),
+  role: z.enum(['header', 'detail', 'trailer']).optional(),
+  group: text.optional(),
+  fields: z.union([z.array(fixedField).min(1), z.array(text).min(1)]).optional(),
+  count: z.strictObject({ field: text, of: z.enum(['details', 'records', 'lines']).optional() }).optional(),
+});
+
+/** The settings of a profile, as a file or a pipeline step gives them. */
+export const profileSchema = z.strictObject({
+  format: z
+    .enum(Object.keys(FORMAT_NAMES) as FormatName[])
+    .optional()
+    .describe('The format. Detected from content and extension by default.'),
+  encoding: text.optional().describe('The text encoding, such as utf-8 or windows-1252.'),
+  records: text.optional().describe('JSON and XML: the array or repeating element, slash-separated from the root.'),
+  delimiter: text.optional().describe('One character, or comma, semicolon, tab, bar or space.'),
+  quotes: z.boolean().optional().describe('With false, a double quote is ordinary text.'),
+  spaced: z.boolean().optional().describe('Whether spaces after a delimiter are padding.'),
+  header: z.boolean().optional().describe('With false, the columns are named 1, 2 and so on.'),
+  startLine: position.optional().describe('The line, or sheet row, on which the table starts.'),
+  totalsRow: z.boolean().optional().describe('Whether the last row holds totals and is no record.'),
+  sheet: z.union([text, position]).optional().describe("A sheet's name, or its position from 1."),
+  fields: z.array(fixedField).min(1).optional().describe('The fields of a fixed-width file, counted from 1.'),
+  typeField: z
+    .union([z.strictObject({ start: position, length: position }), position])
+    .optional()
+    .describe('Where a line of a multi-record file shows its type.'),
+  recordTypes: z.array(recordType).min(1).optional().describe('The kinds of line in a multi-record file.'),
+} satisfies Record<keyof Profile, z.ZodType>);

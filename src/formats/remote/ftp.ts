@@ -1,0 +1,61 @@
+import { PassThrough } from 'node:stream';
+import { codeOf, messageOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import { type Address, SILENCE_MS, type Transfer } from './address.ts';
+
+const IMPLICIT_TLS_PORT = 990;
+const NOT_LOGGED_IN = 530;
+const FILE_UNAVAILABLE = 550;
+
+/** The path is taken from the folder that the login starts in, as with curl; two slashes make it absolute. */
+export async function downloadFtp(address: Address): Promise<Transfer> {
+  const { Client, FTPError } = await loadOptional('basic-ftp', 'ftp and ftps inputs', () => import('basic-ftp'));
+  const access = await accessOptions(address);
+  const path = address.path.slice(1);
+  const client = new Client(SILENCE_MS);
+  try {
+    await client.access(access);
+    const size = await client.size(path).catch((error) => {
+      if (error instanceof FTPError && error.code !== FILE_UNAVAILABLE) return undefined; // SIZE is an extension.
+      throw error;
+    });
+    // The data connection just closes, whole or not. Only the reply that follows tells which.
+    const data = new PassThrough().on('error', () => {});
+    const replied = client.downloadTo(data, path);
+    replied.catch((error) => data.destroy(error));
+    async function* stream(): AsyncGenerator<Uint8Array> {
+      yield* data;
+      await replied;
+    }
+    return { stream: stream(), size, close: () => client.close() };
+  } catch (error) {
+    client.close();
+    const status = error instanceof FTPError ? error.code : undefined;
+    if (status === FILE_UNAVAILABLE) throw address.notFound(messageOf(error));
+    if (status === NOT_LOGGED_IN) {
+      const hint = 'Check the user in the URL and the password in DELTAMARK_FTP_PASSWORD, and whether it must be ftps.';
+      throw address.refused(messageOf(error), hint);
+    }
+    if (!/CERT|SIGNATURE/.test(codeOf(error) ?? '')) throw error;
+    const hint = 'If you trust the certificate or its issuer, add ?ca=FILE to the URL.';
+    throw address.error('SOURCE_UNAVAILABLE', `the server's certificate is not trusted (${messageOf(error)})`, hint);
+  }
+}
+
+async function accessOptions(address: Address): Promise<import('basic-ftp').AccessOptions> {
+  const { tls, ca } = address.settings('tls', 'ca');
+  const secure = address.url.protocol === 'ftps:';
+  if (secure ? ![undefined, 'explicit', 'implicit'].includes(tls) : (tls ?? ca) !== undefined) {
+    const hint = 'Start the URL with ftps://, and set tls to explicit or implicit.';
+    throw address.error('USAGE', 'the TLS settings do not fit', hint);
+  }
+  const implicit = tls === undefined ? Number(address.url.port) === IMPLICIT_TLS_PORT : tls === 'implicit';
+  return {
+    host: address.host,
+    port: Number(address.url.port) || (implicit ? IMPLICIT_TLS_PORT : 21),
+    user: address.user || 'anonymous',
+    password: address.password || (address.user && process.env.DELTAMARK_FTP_PASSWORD) || 'guest',
+    secure: secure && (implicit ? 'implicit' : true),
+    secureOptions: ca === undefined ? {} : { ca: await address.settingFile('ca', ca) },
+  };
+}

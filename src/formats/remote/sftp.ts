@@ -1,0 +1,150 @@
+import { readFile } from 'node:fs/promises';
+import { homedir, userInfo } from 'node:os';
+import { join } from 'node:path';
+import type { ConnectOptions } from 'ssh2-sftp-client';
+import { type DeltamarkError, messageOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import { type Address, SILENCE_MS, type Transfer } from './address.ts';
+import { fingerprintOf, type HostKeys, keysOfHost } from './known-hosts.ts';
+
+type Sftp = import('ssh2').SFTPWrapper;
+type HostKeyAlgorithm = import('ssh2').ServerHostKeyAlgorithm;
+
+/** Every server answers a read of this size. Many are kept under way, or each would cost a round trip. */
+const READ_BYTES = 32 * 1024;
+const READS_UNDER_WAY = 64;
+const NO_SUCH_FILE = 2;
+const PERMISSION_DENIED = 3;
+
+const ALGORITHMS: readonly HostKeyAlgorithm[] = [
+  'ssh-ed25519',
+  'ecdsa-sha2-nistp256',
+  'ecdsa-sha2-nistp384',
+  'ecdsa-sha2-nistp521',
+  'rsa-sha2-512',
+  'rsa-sha2-256',
+  'ssh-rsa',
+];
+
+const LOGIN_HINT =
+  'Check the user in the URL. Give a key with ?identity=FILE or through ssh-agent, or set DELTAMARK_SFTP_PASSWORD.';
+
+/** The path is absolute, as with curl; `/~/` stands for the folder that the login starts in. */
+export async function downloadSftp(address: Address): Promise<Transfer> {
+  const { default: Client } = await loadOptional('ssh2-sftp-client', 'sftp inputs', () => import('ssh2-sftp-client'));
+  const settings = address.settings('fingerprint', 'known_hosts', 'identity');
+  const port = Number(address.url.port) || 22;
+  const known = keysOfHost(await knownHosts(address, settings.known_hosts), address.host, port);
+  let distrust: DeltamarkError | undefined;
+
+  // Without these callbacks the driver writes to the console.
+  const client = new Client('deltamark', { error() {}, end() {}, close() {} });
+  const close = (): void => void (client as unknown as { client: import('ssh2').Client }).client.destroy();
+  try {
+    const sftp = await client.connect({
+      host: address.host,
+      port,
+      readyTimeout: SILENCE_MS,
+      algorithms: { serverHostKey: knownFirst(known) },
+      hostVerifier(key: Buffer) {
+        distrust = checkHostKey(address, key, known, settings.fingerprint);
+        return distrust === undefined;
+      },
+      ...(await credentials(address, settings.identity)),
+    });
+    return { ...(await startReading(sftp, address.path.replace(/^\/~\//, ''))), close };
+  } catch (error) {
+    close();
+    const { code } = error as { code?: unknown };
+    if (code === NO_SUCH_FILE) throw address.notFound(messageOf(error));
+    if (code === PERMISSION_DENIED) throw address.refused(messageOf(error), "Check the file's permissions.");
+    if (/authentication methods failed/.test(messageOf(error))) throw address.refused('the login failed', LOGIN_HINT);
+    if (!/privateKey/.test(messageOf(error))) throw distrust ?? error;
+    const hint = 'Give a private key. If it has a passphrase, set DELTAMARK_SFTP_PASSPHRASE or use ssh-agent.';
+    throw address.error('INVALID_CONFIG', `the identity file cannot be used (${messageOf(error)})`, hint);
+  }
+}
+
+async function knownHosts(address: Address, path: string | undefined): Promise<string> {
+  if (path !== undefined) return String(await address.settingFile('known_hosts', path));
+  const usual = [join(homedir(), '.ssh', 'known_hosts'), '/etc/ssh/ssh_known_hosts'];
+  return (await Promise.all(usual.map((file) => readFile(file, 'utf8').catch(() => '')))).join('\n');
+}
+
+/** A server has keys of several types, and shows the first that is asked for. */
+function knownFirst({ trusted }: HostKeys): HostKeyAlgorithm[] {
+  const isKnown = (algorithm: string): boolean =>
+    trusted.some(({ type }) => type === algorithm.replace(/^rsa-sha2-.*/, 'ssh-rsa'));
+  return ALGORITHMS.toSorted((a, b) => Number(isKnown(b)) - Number(isKnown(a)));
+}
+
+function checkHostKey(address: Address, key: Buffer, known: HostKeys, wanted?: string): DeltamarkError | undefined {
+  const shown = fingerprintOf(key);
+  const refuse = (reason: string, hint: string): DeltamarkError =>
+    address.error('SOURCE_UNAVAILABLE', `the server's host key ${shown} ${reason}`, hint);
+  if (known.revoked.some((revoked) => revoked.equals(key))) return refuse('is revoked', "Tell the server's owner.");
+  const expected = wanted?.replace(/=+$/, '').replace(/^(SHA256:)?/i, 'SHA256:');
+  if (expected ? shown === expected : known.trusted.some((trusted) => trusted.key.equals(key))) return undefined;
+  if (expected || known.trusted.length > 0) {
+    const hint = "Someone may be posing as the server. Ask its owner for the key's fingerprint before you trust it.";
+    return refuse(`is not the one in ${expected ? 'the URL' : 'known_hosts'}`, hint);
+  }
+  const hint = `Have the server's owner confirm it. Then add it to known_hosts, or add ?fingerprint=${shown} to the URL.`;
+  return refuse('is not known', hint);
+}
+
+/** Without an identity, a password or an agent, it tries the keys that ssh would. */
+async function credentials(address: Address, identity: string | undefined): Promise<ConnectOptions> {
+  const { DELTAMARK_SFTP_PASSWORD, DELTAMARK_SFTP_PASSPHRASE: passphrase, SSH_AUTH_SOCK } = process.env;
+  const username = address.user || userInfo().username;
+  const password = address.password || DELTAMARK_SFTP_PASSWORD;
+  if (identity !== undefined) {
+    return { username, password, passphrase, privateKey: await address.settingFile('identity', identity) };
+  }
+  if (password) return { username, password };
+  if (SSH_AUTH_SOCK) return { username, agent: SSH_AUTH_SOCK };
+  for (const name of ['id_ed25519', 'id_ecdsa', 'id_rsa']) {
+    const privateKey = await readFile(join(homedir(), '.ssh', name)).catch(() => undefined);
+    if (privateKey) return { username, passphrase, privateKey };
+  }
+  return { username };
+}
+
+async function startReading(sftp: Sftp, path: string): Promise<Pick<Transfer, 'stream' | 'size'>> {
+  // The driver never answers a request that is made after the connection was lost.
+  let lost = false;
+  sftp.on('error', () => {}).once('end', () => (lost = true));
+  const call = <T>(request: (done: (error: Error | null | undefined, result: T) => void) => void): Promise<T> =>
+    new Promise((resolve, reject) => {
+      if (lost) reject(new Error('the connection was lost'));
+      else request((error, result) => (error ? reject(error) : resolve(result)));
+    });
+  const handle = await call<Buffer>((done) => sftp.open(path, 'r', done));
+  const { size } = await call<{ size: number }>((done) => sftp.stat(path, done));
+
+  /** Shorter than `READ_BYTES` only at the file's end. */
+  async function readAt(position: number): Promise<Buffer> {
+    const block = Buffer.allocUnsafe(READ_BYTES);
+    let length = 0;
+    for (let got = -1; got !== 0 && length < READ_BYTES; length += got) {
+      got = await call<number>((done) =>
+        sftp.read(handle, block, length, READ_BYTES - length, position + length, done),
+      );
+    }
+    return block.subarray(0, length);
+  }
+
+  async function* stream(): AsyncGenerator<Uint8Array> {
+    const underWay: Promise<Buffer>[] = [];
+    for (let position = 0; ; ) {
+      for (; underWay.length < (position > size ? 1 : READS_UNDER_WAY); position += READ_BYTES) {
+        underWay.push(readAt(position));
+        underWay.at(-1)!.catch(() => {}); // Reported when its turn comes.
+      }
+      const block = await underWay.shift()!;
+      yield block;
+      if (block.length < READ_BYTES) return;
+    }
+  }
+  return { stream: stream(), size };
+}
