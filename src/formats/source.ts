@@ -23,6 +23,13 @@ export type Layout =
       /** The positions, from 0 and ascending, of further cells that belong to no column and must be empty. */
       blank?: number[];
     }
+  | {
+      /** A line whose fields stand at fixed positions, counted in characters from 1, and are padded with spaces. */
+      kind: 'fixed';
+      fields: { name: string; start: number; length: number }[];
+      /** Positions count the bytes of UTF-8 instead. */
+      inBytes?: true;
+    }
   | { kind: 'json' }
   | { kind: 'xml'; namespaces: Record<string, string> };
 

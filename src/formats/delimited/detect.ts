@@ -3,7 +3,7 @@ import { quote } from '../../core/text.ts';
 import type { ReadContext } from '../source.ts';
 import { fitsWidth, isFilled, namesKey } from '../table/header.ts';
 import type { TableOptions } from '../table/options.ts';
-import { sampleRows } from '../table/rows.ts';
+import { SAMPLE_ROWS, sampleRows } from '../table/rows.ts';
 import { headerIndex } from '../table/shape.ts';
 import type { Dialect } from './cells.ts';
 import type { Splitter } from './splitter.ts';
@@ -26,7 +26,7 @@ const HEAD_START = new Map([
   ['|', 1.25],
 ]);
 
-const SAMPLE_ROWS = 200;
+export const DETECTED_DELIMITERS: readonly string[] = [...HEAD_START.keys()];
 
 export function delimiterOf(given: string): string {
   const delimiter = NAMES.get(given.toLowerCase()) ?? given;
@@ -70,7 +70,7 @@ export function detectDialect(splitter: Splitter, input: string, options: TableO
   }
 
   if (given !== undefined) return bestWith(given).dialect;
-  const trials = [...HEAD_START.keys()].filter((delimiter) => text.includes(delimiter)).map(bestWith);
+  const trials = DETECTED_DELIMITERS.filter((delimiter) => text.includes(delimiter)).map(bestWith);
   const [best, second] = trials.filter(({ width }) => width > 1).sort(byMerit);
   const oneColumn = trials.some((trial) => trial.namesKey && trial.width === 1);
   if (best === undefined || (oneColumn && !best.namesKey)) {

@@ -8,6 +8,7 @@ import { detectDialect } from './detect.ts';
 import { splitRows } from './splitter.ts';
 
 export function readDelimited(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
+  if (profile.recordTypes) return readMultiRecord(input, profile, context);
   let dialect: Dialect;
   const rows = splitRows(input, {
     recordBytes: context.limits.recordBytes,
@@ -30,4 +31,9 @@ export function readDelimited(input: InputWindow, profile: Profile, context: For
         ...(startLine > 1 && { startLine }),
       }),
   );
+}
+
+async function* readMultiRecord(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
+  const { readDelimitedTypes } = await import('../multi-record/read.ts');
+  yield* readDelimitedTypes(input, profile, context);
 }

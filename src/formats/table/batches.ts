@@ -1,6 +1,7 @@
 import { plural } from '../../core/text.ts';
 import { delimitedCodec } from '../delimited/codec.ts';
-import { type Codec, MalformedRecord, type RawBatch } from '../source.ts';
+import { type Codec, type RawBatch } from '../source.ts';
+import { cutOffCodec } from './cut-off.ts';
 import { copyRow, NO_ROWS, parseRow, type Row, type Rows, rowBytes, sampleRows, sliceRows } from './rows.ts';
 import { excerpt, type Shape, shapeOf, type Table } from './shape.ts';
 import { looksLikeTotals, sumsUp } from './totals.ts';
@@ -57,7 +58,7 @@ class Body {
     const cutOff = !this.#held && rows.unterminated && this.#isShort(this.#parse(rows, last));
     const whole = this.#held || cutOff ? sliceRows(rows, 0, last) : rows;
     if (whole.count > 0) yield this.#batch(whole);
-    if (cutOff) yield { ...this.#batch(sliceRows(rows, last)), codec: { ...this.#codec, parse: refuseCutOffRow } };
+    if (cutOff) yield { ...this.#batch(sliceRows(rows, last)), codec: cutOffCodec(this.#codec) };
   }
 
   *end(): Generator<RawBatch> {
@@ -128,10 +129,3 @@ function startsWith(bytes: Buffer, start: number, prefix: Buffer): boolean {
   return at === prefix.length;
 }
 
-/** Salvages nothing, so that skipping this row turns deletes off: the rows after it are missing too. */
-function refuseCutOffRow(): never {
-  throw new MalformedRecord(
-    'the last row has too few cells and no line end, so the input looks cut off',
-    'Fetch the file again, or give the row a cell for every column.',
-  );
-}

@@ -37,7 +37,13 @@ export interface TableOptions {
   sheet?: string | number | undefined;
   /** The fields of a fixed-width file. */
   fields?: readonly FixedField[] | undefined;
+  /** What the positions of a fixed-width file count. `bytes` are those of UTF-8. The default is `characters`. */
+  positions?: 'characters' | 'bytes' | undefined;
+  /** The characters in each record of a fixed-width file that has no line ends. */
+  recordLength?: number | undefined;
   /** Where a line of a multi-record file shows its type: a position if fixed-width, else a cell's number from 1. */
   typeField?: { start: number; length: number } | number | undefined;
   recordTypes?: readonly RecordType[] | undefined;
+  /** The lines of one record may stand apart in a multi-record file, which is then held in memory. */
+  scattered?: boolean | undefined;
 }

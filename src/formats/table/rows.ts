@@ -27,7 +27,7 @@ export function parseRow(rows: Rows, index: number, dialect: Dialect, mostCells:
   return { line: rows.lines[index]!, cells: count < 0 ? [] : cells };
 }
 
-const SAMPLE_ROWS = 200;
+export const SAMPLE_ROWS = 200;
 
 /** The first rows, from which a table's shape is judged. */
 export function sampleRows(rows: Rows, dialect: Dialect, mostCells: number, most: number = SAMPLE_ROWS): Row[] {
