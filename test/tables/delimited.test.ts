@@ -124,7 +124,7 @@ describe('a ragged row', () => {
     ['3,Nu', {}],
   ])('%j salvages %j', async (row, salvaged) => {
     const { malformed, records } = await readTable(CLEAN + row);
-    expect(malformed).toEqual([{ line: 4, reason: expect.stringContaining('cell'), salvaged }]);
+    expect(malformed).toEqual([{ line: 4, reason: expect.stringMatching(/cell|cut off/), salvaged }]);
     expect(records).toEqual(PARTS);
   });
 

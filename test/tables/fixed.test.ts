@@ -35,8 +35,11 @@ describe('positions', () => {
   });
 
   test('must be settled where a line was padded by bytes', async () => {
-    const text = `${CLEAN}003 éé    999\n`;
-    await expect(read(text)).rejects.toMatchObject({ details: { line: 3 }, hint: expect.stringContaining('positions') });
+    const text = `${CLEAN}003 éé  999\n`;
+    await expect(read(text)).rejects.toMatchObject({
+      details: { line: 3 },
+      hint: expect.stringContaining('positions'),
+    });
     expect((await read(text, { positions: 'bytes' })).records[2]).toEqual({ id: '003', name: 'éé', qty: '999' });
   });
 

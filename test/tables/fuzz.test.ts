@@ -34,10 +34,38 @@ async function survives(inputs, options) {
   expect(Math.min(outcomes.read, outcomes.refused)).toBeGreaterThan(0);
 }
 
-const TEXT = ['"', '""', ',', ';', '\t', '|', ' ', '\r', '\n', '\0', '\ufeff', 'é', '𝄞', 'id', 'sep=;\n', 'Total', 'O', 'T'];
+const TEXT = [
+  '"',
+  '""',
+  ',',
+  ';',
+  '\t',
+  '|',
+  ' ',
+  '\r',
+  '\n',
+  '\0',
+  '\ufeff',
+  'é',
+  '𝄞',
+  'id',
+  'sep=;\n',
+  'Total',
+  'O',
+  'T',
+];
 const some = (choices) =>
-  fc.record(Object.fromEntries(Object.entries(choices).map(([name, values]) => [name, fc.constantFrom(undefined, undefined, ...values)])));
-const common = { key: [['id'], ['id', 'qty']], header: [false, true], startLine: [2, 99], limits: [{ recordBytes: 12 }, { columns: 2 }] };
+  fc.record(
+    Object.fromEntries(
+      Object.entries(choices).map(([name, values]) => [name, fc.constantFrom(undefined, undefined, ...values)]),
+    ),
+  );
+const common = {
+  key: [['id'], ['id', 'qty']],
+  header: [false, true],
+  startLine: [2, 99],
+  limits: [{ recordBytes: 12 }, { columns: 2 }],
+};
 const at = (name, start, length) => ({ name, start, length });
 const types = (order, item, count) => [
   { code: 'O', fields: order },
@@ -47,34 +75,81 @@ const types = (order, item, count) => [
 
 test('damaged delimited text is read or refused', async () => {
   const text = 'Stock\nid,name,qty,\n1,"Nail, ""long""\nkind",5,\n2,Bolt,7,\nTotal,,12,\n';
-  await survives(damaged(text, TEXT), some({ ...common, delimiter: [' ', '𝄞'], quotes: [false], spaced: [true], totalsRow: [true] }));
+  await survives(
+    damaged(text, TEXT),
+    some({ ...common, delimiter: [' ', '𝄞'], quotes: [false], spaced: [true], totalsRow: [true] }),
+  );
 });
 
 test('damaged fixed-width text is read or refused', async () => {
   const options = some({ ...common, positions: ['bytes'], recordLength: [1, 9] });
   const fields = [at('id', 1, 3), at('qty', 4, 5)];
-  await survives(damaged('001    5\n002   17\n003 é 17\n', TEXT), options.map((some) => ({ ...some, fields, reader: readFixed })));
+  await survives(
+    damaged('001    5\n002   17\n003 é 17\n', TEXT),
+    options.map((some) => ({ ...some, fields, reader: readFixed })),
+  );
 });
 
 test('damaged multi-record files are read or refused', async () => {
   const options = some({ ...common, scattered: [true] });
   const delimited = { typeField: 1, recordTypes: types(['t', 'id'], ['t', 'id', 'qty'], ['t', 'n']) };
-  await survives(damaged('O,1\nI,1,5\nI,1,7\nO,2\nT,4\n', TEXT), options.map((some) => ({ ...some, ...delimited })));
-  const fixed = { reader: readFixed, typeField: { start: 1, length: 1 }, recordTypes: types([at('id', 2, 1)], [at('id', 2, 1)], [at('n', 2, 1)]) };
-  await survives(damaged('O1\nI15\nI17\nO2\nT4\n', TEXT), options.map((some) => ({ ...some, ...fixed })));
+  await survives(
+    damaged('O,1\nI,1,5\nI,1,7\nO,2\nT,4\n', TEXT),
+    options.map((some) => ({ ...some, ...delimited })),
+  );
+  const fixed = {
+    reader: readFixed,
+    typeField: { start: 1, length: 1 },
+    recordTypes: types([at('id', 2, 1)], [at('id', 2, 1)], [at('n', 2, 1)]),
+  };
+  await survives(
+    damaged('O1\nI15\nI17\nO2\nT4\n', TEXT),
+    options.map((some) => ({ ...some, ...fixed })),
+  );
 });
 
-const SHEETS = { Notes: [['Monday']], Parts: [['id', 'day'], ['a', { v: 45351.5, format: 'd/m/yy h:mm' }], ['b', { v: 4.2 }]] };
+const SHEETS = {
+  Notes: [['Monday']],
+  Parts: [
+    ['id', 'day'],
+    ['a', { v: 45351.5, format: 'd/m/yy h:mm' }],
+    ['b', { v: 4.2 }],
+  ],
+};
 const xlsxOptions = some({ ...common, sheet: [2] }).map((some) => ({ ...some, reader: readXlsx }));
 
 test('a workbook with damaged bytes is read or refused', async () => {
-  const files = fc.constantFrom({}, { zip64: true }).chain((options) => damaged(workbook(SHEETS, options).toString('latin1'), ['\0', '\x01', '\xff', '\xff\xff\xff\xff']));
-  await survives(files.map((text) => Buffer.from(text, 'latin1')), xlsxOptions);
+  const files = fc
+    .constantFrom({}, { zip64: true })
+    .chain((options) =>
+      damaged(workbook(SHEETS, options).toString('latin1'), ['\0', '\x01', '\xff', '\xff\xff\xff\xff']),
+    );
+  await survives(
+    files.map((text) => Buffer.from(text, 'latin1')),
+    xlsxOptions,
+  );
 });
 
 test('a workbook with a damaged part is read or refused', async () => {
   const parts = workbookParts(SHEETS);
-  const pieces = ['9', '99999999999', '-', 'E+999', 'ZZ', '.', '<', '"', '_xD800_', '<c/>', '<row/>', '<v>1</v>', '<c><v>1</v></c>'];
+  const pieces = [
+    '9',
+    '99999999999',
+    '-',
+    'E+999',
+    'ZZ',
+    '.',
+    '<',
+    '"',
+    '_xD800_',
+    '<c/>',
+    '<row/>',
+    '<v>1</v>',
+    '<c><v>1</v></c>',
+  ];
   const names = fc.constantFrom(...Object.keys(parts), ...Array(6).fill('xl/worksheets/sheet2.xml'));
-  await survives(names.chain((name) => damaged(parts[name], pieces).map((text) => zip({ ...parts, [name]: text }))), xlsxOptions);
+  await survives(
+    names.chain((name) => damaged(parts[name], pieces).map((text) => zip({ ...parts, [name]: text }))),
+    xlsxOptions,
+  );
 });

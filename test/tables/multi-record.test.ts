@@ -35,7 +35,10 @@ test('a fixed-width file is grouped like a delimited one', async () => {
 
 describe('details', () => {
   test.each([[['order']], [[]]])('join the record above them, with the key %j', async (key) => {
-    expect(await read('O,1,Ada I,1,nail I,1,bolt O,2,Kim', [order, item], { key })).toMatchObject({ records: ORDERS, lines: [1, 4] });
+    expect(await read('O,1,Ada I,1,nail I,1,bolt O,2,Kim', [order, item], { key })).toMatchObject({
+      records: ORDERS,
+      lines: [1, 4],
+    });
   });
 
   test('without a group add their fields to the record', async () => {
@@ -55,7 +58,9 @@ describe('details', () => {
     const lines = 'I,1,nail O,1,Ada O,2,Kim I,1,bolt';
     await expect(read(lines, [order, item])).rejects.toMatchObject({ hint: expect.stringContaining('scattered') });
     expect((await read(lines, [order, item], { scattered: true })).records).toEqual(ORDERS);
-    await expect(read('O,1,Ada I,3,nut', [order, item], { scattered: true })).rejects.toMatchObject({ details: { line: 2 } });
+    await expect(read('O,1,Ada I,3,nut', [order, item], { scattered: true })).rejects.toMatchObject({
+      details: { line: 2 },
+    });
   });
 
   test('stay with their record across batches', async () => {
@@ -71,7 +76,11 @@ describe('details', () => {
 });
 
 describe('a count', () => {
-  test.each([['details', 3], ['records', 2], ['lines', 5]])('of %s is checked', async (of, n) => {
+  test.each([
+    ['details', 3],
+    ['records', 2],
+    ['lines', 5],
+  ])('of %s is checked', async (of, n) => {
     const file = (count) => read(`H O,1,Ada I,1,nail O,2,Kim T,${count}`, [header, order, item, trailer(of)]);
     expect((await file(n)).records.length).toBe(2);
     await expect(file(n + 1)).rejects.toMatchObject({ code: 'BAD_INPUT', details: { line: 5 } });

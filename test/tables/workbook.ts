@@ -54,10 +54,18 @@ export function workbookParts(sheets, { from1904 = false, hidden = [] } = {}) {
     `<row r="${row + 1}">${cells.map((cell, n) => cellXml(cell, String.fromCharCode(65 + n) + (row + 1))).join('')}</row>`;
   const names = Object.keys(sheets);
   const parts = Object.fromEntries(
-    names.map((name, n) => [`xl/worksheets/sheet${n + 1}.xml`, `<worksheet ${MAIN}><sheetData>${sheets[name].map(rowXml).join('')}</sheetData></worksheet>`]),
+    names.map((name, n) => [
+      `xl/worksheets/sheet${n + 1}.xml`,
+      `<worksheet ${MAIN}><sheetData>${sheets[name].map(rowXml).join('')}</sheetData></worksheet>`,
+    ]),
   );
-  const sheetList = names.map((name, n) => `<sheet name="${name}" sheetId="${n + 1}" r:id="r${n}"${hidden.includes(name) ? ' state="hidden"' : ''}/>`);
-  const codes = formats.map((code, n) => (typeof code === 'string' ? `<numFmt numFmtId="${200 + n}" formatCode="${xmlText(code)}"/>` : ''));
+  const sheetList = names.map(
+    (name, n) =>
+      `<sheet name="${name}" sheetId="${n + 1}" r:id="r${n}"${hidden.includes(name) ? ' state="hidden"' : ''}/>`,
+  );
+  const codes = formats.map((code, n) =>
+    typeof code === 'string' ? `<numFmt numFmtId="${200 + n}" formatCode="${xmlText(code)}"/>` : '',
+  );
   const styles = formats.map((code, n) => `<xf numFmtId="${typeof code === 'string' ? 200 + n : code}"/>`);
   return {
     '_rels/.rels': relations([['officeDocument', 'xl/workbook.xml']]),

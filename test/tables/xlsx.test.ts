@@ -7,13 +7,32 @@ import { readTable } from './support.ts';
 import { workbook, workbookParts, zip } from './workbook.ts';
 
 const read = (bytes, options = {}) => readTable(bytes, { reader: readXlsx, ...options });
-const ROWS = [['id', 'name'], ['1', 'Nail, "long"\nkind'], ['2', null]];
-const RECORDS = [{ id: '1', name: 'Nail, "long"\nkind' }, { id: '2', name: '' }];
+const ROWS = [
+  ['id', 'name'],
+  ['1', 'Nail, "long"\nkind'],
+  ['2', null],
+];
+const RECORDS = [
+  { id: '1', name: 'Nail, "long"\nkind' },
+  { id: '2', name: '' },
+];
 const SHEET = 'xl/worksheets/sheet1.xml';
 const withSheet = (content) => zip({ ...workbookParts({ Parts: ROWS }), [SHEET]: content });
 
 async function textOf(cell, options = {}) {
-  return (await read(workbook({ Parts: [['id', 'value'], ['1', cell]] }, options))).records[0].value;
+  return (
+    await read(
+      workbook(
+        {
+          Parts: [
+            ['id', 'value'],
+            ['1', cell],
+          ],
+        },
+        options,
+      ),
+    )
+  ).records[0].value;
 }
 
 describe('a cell', () => {
@@ -63,7 +82,9 @@ describe('a cell', () => {
 });
 
 test('text cells agree with an independent reader', async () => {
-  const cell = fc.option(fc.string({ unit: fc.constantFrom('a', 'é', '𝄞', '"', ',', '<', '&', 'b\nc', 'd e'), minLength: 1 }));
+  const cell = fc.option(
+    fc.string({ unit: fc.constantFrom('a', 'é', '𝄞', '"', ',', '<', '&', 'b\nc', 'd e'), minLength: 1 }),
+  );
   const property = fc.asyncProperty(fc.array(fc.tuple(cell, cell, cell), { minLength: 1 }), async (rows) => {
     const bytes = workbook({ Parts: [['a', 'b', 'c', 'd'], ...rows.map((cells) => [...cells, 'k'])] });
     const expected = (await readSheet(bytes)).slice(1).map((cells) => cells.map((text) => text ?? ''));
@@ -80,12 +101,18 @@ test('no character is damaged at the borders of chunks, and rows keep their numb
 });
 
 test.each([{}, { stored: true }, { zip64: true }])('an archive written with %j is read', async (options) => {
-  expect(await read(workbook({ Parts: ROWS }, options))).toMatchObject({ records: RECORDS, lines: [2, 3], notices: [] });
+  expect(await read(workbook({ Parts: ROWS }, options))).toMatchObject({
+    records: RECORDS,
+    lines: [2, 3],
+    notices: [],
+  });
 });
 
 test('prefixed elements and cells without references are read', async () => {
   const rows = ['id', '7'].map((text) => `<x:row><x:c t="inlineStr"><x:is><x:t>${text}</x:t></x:is></x:c></x:row>`);
-  expect((await read(withSheet(`<x:worksheet xmlns:x="u">${rows.join('')}</x:worksheet>`))).records).toEqual([{ id: '7' }]);
+  expect((await read(withSheet(`<x:worksheet xmlns:x="u">${rows.join('')}</x:worksheet>`))).records).toEqual([
+    { id: '7' },
+  ]);
 });
 
 test('a title, an empty first column and a totals row are left out', async () => {
@@ -112,7 +139,9 @@ describe('the sheet', () => {
   });
 
   test('that is missing is refused with the names of the others', async () => {
-    await expect(read(workbook({ Parts: ROWS }), { sheet: 'Prats' })).rejects.toMatchObject({ details: { sheets: ['Parts'] } });
+    await expect(read(workbook({ Parts: ROWS }), { sheet: 'Prats' })).rejects.toMatchObject({
+      details: { sheets: ['Parts'] },
+    });
   });
 });
 
@@ -134,7 +163,12 @@ describe('is refused:', () => {
     ['a sheet larger than it states', withSheet({ packed: spaces, size: 100 }), 'BAD_INPUT', /stated size/],
     ['a far column', withSheet('<a><row><c r="XFD1"><v>1</v></c></row></a>'), 'LIMIT_EXCEEDED', /columns/],
     ['deep nesting', withSheet('<a>'.repeat(300)), 'LIMIT_EXCEEDED', /nests/],
-    ['a late value beside the table', workbook({ Parts: [ROWS[0], ...Array(300).fill(['1', 'a']), ['2', 'b', 'c']] }), 'BAD_INPUT', /C302/],
+    [
+      'a late value beside the table',
+      workbook({ Parts: [ROWS[0], ...Array(300).fill(['1', 'a']), ['2', 'b', 'c']] }),
+      'BAD_INPUT',
+      /C302/,
+    ],
   ])('%s', async (_, bytes, code, message) => {
     await expect(read(bytes)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
   });

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import type { Fields } from '../../core/value.ts';
 import { quote } from '../../core/text.ts';
+import type { Fields } from '../../core/value.ts';
 import { type Codec, type Layout, MalformedRecord } from '../source.ts';
 
 export type FixedLayout = Extract<Layout, { kind: 'fixed' }>;

@@ -1,7 +1,7 @@
 import { DeltamarkError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
-import type { FixedField, TableOptions } from '../table/options.ts';
 import type { ReadContext } from '../source.ts';
+import type { FixedField, TableOptions } from '../table/options.ts';
 import type { FixedLayout } from './codec.ts';
 
 export function invalidProfile(problem: string, hint: string): DeltamarkError {
@@ -23,7 +23,10 @@ export function checkNames(names: readonly string[], { limits }: ReadContext): v
 }
 
 export function fixedLayout(fields: readonly FixedField[], options: TableOptions, context: ReadContext): FixedLayout {
-  checkNames(fields.map(({ name }) => name), context);
+  checkNames(
+    fields.map(({ name }) => name),
+    context,
+  );
   return {
     kind: 'fixed',
     fields: fields.map(({ name, start, length }) => ({ name, start, length })),

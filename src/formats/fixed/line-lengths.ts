@@ -40,7 +40,7 @@ export class LineLengths {
       const size = spans[2 * row + 1]! - spans[2 * row]!;
       if (ascii && size === usual) continue;
       const line = rowBytes(rows, row);
-      const length = this.#options.positions === 'bytes' ? size : characters(line);
+      const length: number = this.#options.positions === 'bytes' ? size : characters(line);
       if (length === usual) continue;
       if (size === usual && this.#options.positions === undefined) throw this.#paddedByBytes(lines[row]!);
       if (length < usual && rows.unterminated && row === count - 1 && this.#short === 0) return true;

@@ -6,11 +6,19 @@ import { RowBuffer } from '../table/row-buffer.ts';
 import { badLine, type Rows, recordTooLarge, sliceRows } from '../table/rows.ts';
 
 /** The lines of a fixed-width file from its first record on, without blank ones. */
-export async function* fixedLines(input: InputWindow, options: TableOptions, context: ReadContext): AsyncGenerator<Rows> {
+export async function* fixedLines(
+  input: InputWindow,
+  options: TableOptions,
+  context: ReadContext,
+): AsyncGenerator<Rows> {
   const { recordBytes } = context.limits;
   const source =
     options.recordLength === undefined
-      ? splitRows(input, { recordBytes, startLine: options.startLine, dialect: () => ({ delimiter: ' ', unquoted: true }) })
+      ? splitRows(input, {
+          recordBytes,
+          startLine: options.startLine,
+          dialect: () => ({ delimiter: ' ', unquoted: true }),
+        })
       : cutRecords(input, options.recordLength, options, recordBytes);
   let skip = options.header === true ? 1 : 0;
   for await (const rows of source) {
@@ -20,7 +28,12 @@ export async function* fixedLines(input: InputWindow, options: TableOptions, con
 }
 
 /** Cuts text without line ends into records, whose numbers stand in for lines. */
-async function* cutRecords(input: InputWindow, length: number, options: TableOptions, limit: number): AsyncGenerator<Rows> {
+async function* cutRecords(
+  input: InputWindow,
+  length: number,
+  options: TableOptions,
+  limit: number,
+): AsyncGenerator<Rows> {
   if (length > limit) throw recordTooLarge(input.name, 1, limit);
   const buffer = new RowBuffer(input.name, limit);
   const inBytes = options.positions === 'bytes';
@@ -45,7 +58,8 @@ async function* cutRecords(input: InputWindow, length: number, options: TableOpt
   }
 }
 
-const WRONG_LENGTH = 'Check that the file is whole and that "recordLength" is right. Leave it out for a file with line ends.';
+const WRONG_LENGTH =
+  'Check that the file is whole and that "recordLength" is right. Leave it out for a file with line ends.';
 
 export function isContinuation(byte: number | undefined): boolean {
   return byte !== undefined && (byte & 0xc0) === 0x80;
@@ -62,4 +76,3 @@ function recordEnd(bytes: Buffer, start: number, length: number, inBytes: boolea
   }
   return at;
 }
-

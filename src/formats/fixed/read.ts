@@ -10,7 +10,11 @@ import { fixedLayout, invalidProfile } from './layout.ts';
 import { LineLengths } from './line-lengths.ts';
 import { fixedLines } from './lines.ts';
 
-export async function* readFixed(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
+export async function* readFixed(
+  input: InputWindow,
+  profile: Profile,
+  context: FormatContext,
+): AsyncIterable<RawBatch> {
   if (profile.recordTypes) return yield* readFixedTypes(input, profile, context);
   const { fields = [] } = profile;
   if (fields.length === 0) {
@@ -20,7 +24,14 @@ export async function* readFixed(input: InputWindow, profile: Profile, context: 
     );
   }
   const codec = fixedCodec(fixedLayout(fields, profile, context));
-  const batch = ({ bytes, count, spans, lines }: Rows): RawBatch => ({ input: input.name, codec, bytes, count, spans, lines });
+  const batch = ({ bytes, count, spans, lines }: Rows): RawBatch => ({
+    input: input.name,
+    codec,
+    bytes,
+    count,
+    spans,
+    lines,
+  });
   context.detected({ format: 'fixed', fields });
   yield batch(NO_ROWS);
 

@@ -46,7 +46,10 @@ export class Counts {
       throw new DeltamarkError(
         'BAD_INPUT',
         `${this.#input} does not end with a trailer of type ${quote(this.#lastTrailer.code)}, so it looks cut off.`,
-        { hint: 'Fetch the file again. If such files have no trailer, take that type out of the profile.', details: { input: this.#input } },
+        {
+          hint: 'Fetch the file again. If such files have no trailer, take that type out of the profile.',
+          details: { input: this.#input },
+        },
       );
     }
     for (const [type, claim] of this.#openHeaders) this.#settle(type, claim);

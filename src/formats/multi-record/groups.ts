@@ -110,13 +110,22 @@ export class Groups {
         if (earlier === undefined) setField(record, name, value);
         else if (earlier !== value && name !== type.codeField) {
           const reason = `the lines of this record have different values for ${quote(name)}`;
-          throw badLine(this.#input, line, reason, 'Give the fields of different types different names in the profile.');
+          throw badLine(
+            this.#input,
+            line,
+            reason,
+            'Give the fields of different types different names in the profile.',
+          );
         }
       }
     }
     for (const { group } of this.#details) {
       if (group === undefined) continue;
-      setField(record, group, parts.filter(({ type }) => type.group === group).map(({ fields }) => fields));
+      setField(
+        record,
+        group,
+        parts.filter(({ type }) => type.group === group).map(({ fields }) => fields),
+      );
     }
     return record;
   }

@@ -60,14 +60,23 @@ function noTypeField(example: string): Error {
   return invalidProfile('does not say where a line shows its type', `Set "typeField" to ${example}.`);
 }
 
-function prepare(options: TableOptions, reading: (type: RecordType) => Pick<LineType, 'codec' | 'codeField'>): LineType[] {
-  const types = (options.recordTypes ?? []).map((type) => ({ ...type, code: type.code.trim(), role: type.role ?? 'detail', ...reading(type) }));
+function prepare(
+  options: TableOptions,
+  reading: (type: RecordType) => Pick<LineType, 'codec' | 'codeField'>,
+): LineType[] {
+  const types = (options.recordTypes ?? []).map((type) => ({
+    ...type,
+    code: type.code.trim(),
+    role: type.role ?? 'detail',
+    ...reading(type),
+  }));
   const details = types.filter(({ role }) => role === 'detail');
   if (details.length === 0) throw invalidProfile('has no detail type', 'Add a record type whose role is "detail".');
   const topNames = details.flatMap(({ group, codec }) => (group === undefined ? codec.columns! : []));
   for (const type of types) {
     const { code, role, group, count, codec } = type;
-    const refuse = (problem: string, hint: string): Error => invalidProfile(`gives the type ${quote(code)} ${problem}`, hint);
+    const refuse = (problem: string, hint: string): Error =>
+      invalidProfile(`gives the type ${quote(code)} ${problem}`, hint);
     if (types.some((other) => other !== type && other.code === code)) throw refuse('twice', 'List each code once.');
     if (role === 'detail' && codec.columns!.length === 0) throw refuse('no fields', 'List its "fields".');
     if (role === 'detail' && count) throw refuse('a count', 'Only a header or a trailer can have one: set its "role".');
@@ -75,7 +84,8 @@ function prepare(options: TableOptions, reading: (type: RecordType) => Pick<Line
     if (count && !codec.columns!.includes(count.field)) {
       throw refuse(`no field ${quote(count.field)} for its count`, 'Add it to the "fields" of that type.');
     }
-    if (group !== undefined && topNames.includes(group)) throw refuse('a group with the name of a field', 'Rename one.');
+    if (group !== undefined && topNames.includes(group))
+      throw refuse('a group with the name of a field', 'Rename one.');
   }
   return types;
 }

@@ -1,6 +1,6 @@
 import { listOf, quote } from '../../core/text.ts';
 import type { Fields } from '../../core/value.ts';
-import { type Dialect } from '../delimited/cells.ts';
+import type { Dialect } from '../delimited/cells.ts';
 import { DETECTED_DELIMITERS, delimiterOf } from '../delimited/detect.ts';
 import { type Splitter, splitRows } from '../delimited/splitter.ts';
 import { fixedLines } from '../fixed/lines.ts';
@@ -21,7 +21,11 @@ export function readFixedTypes(input: InputWindow, profile: Profile, context: Fo
   return readTypes(input.name, fixedLines(input, profile, context), () => types, profile, context);
 }
 
-export function readDelimitedTypes(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
+export function readDelimitedTypes(
+  input: InputWindow,
+  profile: Profile,
+  context: FormatContext,
+): AsyncIterable<RawBatch> {
   let types: LineTypes;
   const rows = splitRows(input, {
     recordBytes: context.limits.recordBytes,
@@ -40,11 +44,17 @@ export function readDelimitedTypes(input: InputWindow, profile: Profile, context
 function dialectOf(splitter: Splitter, profile: Profile): Dialect {
   const codes = new Set(profile.recordTypes?.map(({ code }) => code));
   const cell = Number(profile.typeField) || 1;
-  const trials = (profile.delimiter === undefined ? DETECTED_DELIMITERS : [delimiterOf(profile.delimiter)]).map((delimiter) => {
-    const dialect: Dialect = { delimiter, ...(profile.spaced && { spaced: true }), ...(profile.quotes === false && { unquoted: true }) };
-    const sample = sampleRows(splitter.peek(dialect, 50), dialect, cell);
-    return { dialect, known: sample.filter(({ cells }) => codes.has(cells[cell - 1]?.trim() ?? '')).length };
-  });
+  const trials = (profile.delimiter === undefined ? DETECTED_DELIMITERS : [delimiterOf(profile.delimiter)]).map(
+    (delimiter) => {
+      const dialect: Dialect = {
+        delimiter,
+        ...(profile.spaced && { spaced: true }),
+        ...(profile.quotes === false && { unquoted: true }),
+      };
+      const sample = sampleRows(splitter.peek(dialect, 50), dialect, cell);
+      return { dialect, known: sample.filter(({ cells }) => codes.has(cells[cell - 1]?.trim() ?? '')).length };
+    },
+  );
   return trials.sort((a, b) => b.known - a.known)[0]!.dialect;
 }
 

@@ -1,6 +1,6 @@
 import { plural } from '../../core/text.ts';
 import { delimitedCodec } from '../delimited/codec.ts';
-import { type Codec, type RawBatch } from '../source.ts';
+import type { Codec, RawBatch } from '../source.ts';
 import { cutOffCodec } from './cut-off.ts';
 import { copyRow, NO_ROWS, parseRow, type Row, type Rows, rowBytes, sampleRows, sliceRows } from './rows.ts';
 import { excerpt, type Shape, shapeOf, type Table } from './shape.ts';
@@ -128,4 +128,3 @@ function startsWith(bytes: Buffer, start: number, prefix: Buffer): boolean {
   while (at < prefix.length && bytes[start + at] === prefix[at]) at++;
   return at === prefix.length;
 }
-

@@ -36,7 +36,10 @@ export async function chooseSheet(workbook: Workbook, options: TableOptions, con
 }
 
 function namesOf(sheets: readonly Sheet[], conjunction: string): string {
-  return listOf(sheets.map(({ name }) => quote(name)), conjunction);
+  return listOf(
+    sheets.map(({ name }) => quote(name)),
+    conjunction,
+  );
 }
 
 function namedSheet({ sheets, parts }: Workbook, wanted: string | number): Sheet {
@@ -46,10 +49,14 @@ function namedSheet({ sheets, parts }: Workbook, wanted: string | number): Sheet
   const sheet = byName ?? byPosition;
   if (sheet) return sheet;
   const { input } = parts.archive;
-  throw new DeltamarkError('BAD_INPUT', `${input} has no sheet ${quote(String(wanted))}, only ${namesOf(sheets, 'and')}.`, {
-    hint: `${didYouMean(String(wanted), names)}Give --sheet one of those names, or a position from 1.`,
-    details: { input, sheets: names },
-  });
+  throw new DeltamarkError(
+    'BAD_INPUT',
+    `${input} has no sheet ${quote(String(wanted))}, only ${namesOf(sheets, 'and')}.`,
+    {
+      hint: `${didYouMean(String(wanted), names)}Give --sheet one of those names, or a position from 1.`,
+      details: { input, sheets: names },
+    },
+  );
 }
 
 async function firstRows(workbook: Workbook, sheet: Sheet): Promise<Row[]> {

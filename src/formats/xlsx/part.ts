@@ -43,7 +43,8 @@ export class Parts {
     });
     parser.on('opentag', (tag) => {
       sinceTag = 0;
-      if (++depth > nesting) throw oversizedWorkbook(input, `${quote(name)} nests deeper than the limit of ${nesting} levels`);
+      if (++depth > nesting)
+        throw oversizedWorkbook(input, `${quote(name)} nests deeper than the limit of ${nesting} levels`);
       handler.open?.(localName(tag.name), tag.attributes as Attributes);
     });
     parser.on('closetag', (tag) => {
@@ -58,7 +59,9 @@ export class Parts {
     let decoder: InstanceType<typeof TextDecoder> | undefined;
     try {
       for await (const chunk of this.archive.read(name, mostMegabytes)) {
-        decoder ??= new TextDecoder(chunk[0] === 0xff ? 'utf-16le' : chunk[0] === 0xfe ? 'utf-16be' : 'utf-8', { fatal: true });
+        decoder ??= new TextDecoder(chunk[0] === 0xff ? 'utf-16le' : chunk[0] === 0xfe ? 'utf-16be' : 'utf-8', {
+          fatal: true,
+        });
         if (sinceTag > recordBytes) {
           throw oversizedWorkbook(input, `${quote(name)} holds a text longer than the limit of ${recordBytes} bytes`);
         }

@@ -25,7 +25,12 @@ export async function* readXlsx(input: InputWindow, profile: Profile, context: F
     delimitedRows(reader, input.name, profile.startLine ?? 1, context.limits.recordBytes),
     () => ({ input: input.name, dialect: { delimiter: ',' }, options: profile, context }),
     (startLine) =>
-      context.detected({ format: 'xlsx', sheet: sheet.name, header: profile.header !== false, ...(startLine > 1 && { startLine }) }),
+      context.detected({
+        format: 'xlsx',
+        sheet: sheet.name,
+        header: profile.header !== false,
+        ...(startLine > 1 && { startLine }),
+      }),
   );
   const { count, first } = reader.uncalculated;
   if (count > 0) {
@@ -51,7 +56,12 @@ async function wholeFile(input: InputWindow): Promise<Buffer> {
 }
 
 /** A sheet leaves out empty cells, so its first rows have to say how wide it is. */
-async function* delimitedRows(reader: SheetReader, input: string, startLine: number, recordBytes: number): AsyncGenerator<Rows> {
+async function* delimitedRows(
+  reader: SheetReader,
+  input: string,
+  startLine: number,
+  recordBytes: number,
+): AsyncGenerator<Rows> {
   const buffer = new RowBuffer(input, recordBytes);
   let waiting: Row[] = [];
   let waitingSize = 0;

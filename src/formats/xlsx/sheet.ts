@@ -65,7 +65,8 @@ export class SheetReader {
   #open(name: string, attributes: Attributes): void {
     if (name === 'c') {
       const column = attributes.r === undefined ? this.#column + 1 : columnOf(attributes.r);
-      if (column < 0 || this.#row.cells[column] !== undefined) throw this.#damaged('has a cell without a place of its own');
+      if (column < 0 || this.#row.cells[column] !== undefined)
+        throw this.#damaged('has a cell without a place of its own');
       this.#column = column;
       this.#cell = attributes;
       this.#value = '';
@@ -76,7 +77,8 @@ export class SheetReader {
       this.#formula = true;
     } else if (name === 'row') {
       const line = attributes.r === undefined ? this.#row.line + 1 : Number(attributes.r);
-      if (!Number.isInteger(line) || line < 1 || line >= 2 ** 32) throw this.#damaged('is followed by a row without a number');
+      if (!Number.isInteger(line) || line < 1 || line >= 2 ** 32)
+        throw this.#damaged('is followed by a row without a number');
       this.#row = { line, cells: [] };
       this.#rowSize = 0;
       this.#column = -1;
@@ -108,7 +110,8 @@ export class SheetReader {
     if (type === 'inlineStr' || type === 'str') return inline || unescapeText(this.#value);
     const value = this.#value.trim();
     if (value === '') {
-      if (this.#formula && this.uncalculated.count++ === 0) this.uncalculated.first = cellName(this.#column, this.#row.line);
+      if (this.#formula && this.uncalculated.count++ === 0)
+        this.uncalculated.first = cellName(this.#column, this.#row.line);
       return inline;
     }
     if (type === 'n') return numericText(value, styles[Number(style)] ?? 'number', from1904);

@@ -21,7 +21,10 @@ export function styleOf(id: number, code: string | undefined): Style {
   if (code === undefined) return BUILT_IN.find(([from, to]) => id >= from && id <= to)?.[2] ?? 'number';
   if (/^0{2,40}$/.test(code)) return code.length;
   // Excel allows 255 characters. Literal text, colours and locales say nothing about the kind of value.
-  const signs = code.slice(0, 255).replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm/gi, '').split(';')[0]!;
+  const signs = code
+    .slice(0, 255)
+    .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm/gi, '')
+    .split(';')[0]!;
   if (/\[[hms]+\]/i.test(signs)) return 'duration';
   const time = /[hs]/i.test(signs);
   if (/[dy]|mmm/i.test(signs)) return time ? 'date-time' : 'date';
@@ -68,6 +71,8 @@ function isoText(serial: number, style: Style, from1904: boolean): string {
 /** Workbooks write a character that XML forbids as `_x000D_`. A half of a surrogate pair stays as it is written. */
 export function unescapeText(text: string): string {
   if (!text.includes('_x')) return text;
-  const unescaped = text.replace(/_x([\da-fA-F]{4})_/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+  const unescaped = text.replace(/_x([\da-fA-F]{4})_/g, (_, hex: string) =>
+    String.fromCharCode(Number.parseInt(hex, 16)),
+  );
   return unescaped.isWellFormed() ? unescaped : text;
 }

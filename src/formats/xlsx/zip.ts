@@ -104,8 +104,14 @@ export class Archive {
     while (bytes.readUInt32LE(at) === 0x02014b50) {
       const extraStart = at + 46 + bytes.readUInt16LE(at + 28);
       const extra = bytes.subarray(extraStart, extraStart + bytes.readUInt16LE(at + 30));
-      const [size, packedSize, offset] = widen([24, 20, 42].map((field) => bytes.readUInt32LE(at + field)), extra);
-      const name = bytes.toString('utf8', at + 46, extraStart).replaceAll('\\', '/').replace(/^\//, '');
+      const [size, packedSize, offset] = widen(
+        [24, 20, 42].map((field) => bytes.readUInt32LE(at + field)),
+        extra,
+      );
+      const name = bytes
+        .toString('utf8', at + 46, extraStart)
+        .replaceAll('\\', '/')
+        .replace(/^\//, '');
       const entry = { method: bytes.readUInt16LE(at + 10), crc: bytes.readUInt32LE(at + 16) };
       this.#entries.set(name.toLowerCase(), { ...entry, size: size!, packedSize: packedSize!, offset: offset! });
       at = extraStart + extra.length + bytes.readUInt16LE(at + 32);

@@ -1,0 +1,116 @@
+import { DEFAULT_LIMITS } from '../core/limits.ts';
+import type { Notice } from '../core/notice.ts';
+import { suggestKeys } from '../core/suggest-keys.ts';
+import { plural } from '../core/text.ts';
+import type { ModelledRecord } from '../core/value.ts';
+import { fixedCodec } from './fixed/codec.ts';
+import { guessFields, looksFixed } from './fixed/guess-fields.ts';
+import type { Profile } from './profile.ts';
+import { type Input, readRecords } from './read-records.ts';
+import { type Codec, MalformedRecord } from './source.ts';
+
+/** What the start of an input shows. */
+export interface Suggestion {
+  /** Reads the input the same way again. */
+  profile: Profile;
+  fields: string[];
+  /** Keys that tell the sampled records apart, likeliest first. */
+  keys: string[][];
+  /** How many records were looked at, and whether those are all. */
+  sampled: number;
+  complete: boolean;
+  notices: Notice[];
+}
+
+const MOST_RECORDS = 20_000;
+const MOST_BYTES = 16 * 1024 * 1024;
+/** Stands in for the fields of a fixed-width file until they are guessed. */
+const WHOLE_LINE = [{ name: 'line', start: 1, length: DEFAULT_LIMITS.recordBytes }];
+
+interface Sample {
+  profile: Profile;
+  raw: { codec: Codec; bytes: Buffer; line: number }[];
+  columns: readonly string[];
+  complete: boolean;
+  notices: Notice[];
+}
+
+/** `key`, where it is known already, helps to find the header, the sheet or the records. */
+export async function suggestProfile(input: Input, given: Profile, key: readonly string[]): Promise<Suggestion> {
+  if (given.format === 'fixed' && !given.fields && !given.recordTypes) return suggestFixed(input, given, key);
+  const sample = await sampleOf(input, given, key);
+  const suggestion = describe(sample);
+  const readsBadly = sample.columns.length === 1 || suggestion.sampled < sample.raw.length;
+  const open = given.format === undefined && given.delimiter === undefined && !given.recordTypes;
+  const readAgain = typeof input === 'string' && input !== '-';
+  return open && readAgain && sample.profile.format === 'delimited' && readsBadly && looksFixed(linesOf(sample))
+    ? suggestFixed(input, { ...given, format: 'fixed' }, key)
+    : suggestion;
+}
+
+async function suggestFixed(input: Input, given: Profile, key: readonly string[]): Promise<Suggestion> {
+  const sample = await sampleOf(input, { ...given, header: false, fields: WHOLE_LINE }, key);
+  const guess = guessFields(linesOf(sample));
+  const { fields } = guess;
+  const header = given.header ?? guess.header;
+  const codec = fixedCodec({ kind: 'fixed', fields });
+  const message = 'The fields are a guess from where every line has a space. Check them against the layout of the file.';
+  return describe({
+    ...sample,
+    profile: { ...sample.profile, header, fields },
+    raw: sample.raw.slice(header ? 1 : 0).map((record) => ({ ...record, codec })),
+    columns: codec.columns!,
+    notices: [...sample.notices, { code: 'fields-guessed', message }],
+  });
+}
+
+function linesOf({ raw }: Sample): string[] {
+  return raw.map(({ bytes }) => bytes.toString());
+}
+
+async function sampleOf(input: Input, given: Profile, key: readonly string[]): Promise<Sample> {
+  const sample: Sample = { profile: given, raw: [], columns: [], complete: false, notices: [] };
+  const source = readRecords(input, {
+    ...given,
+    onDetect({ settings }) {
+      sample.profile = { ...settings, ...given, ...settings };
+    },
+  });
+  const context = { key, limits: DEFAULT_LIMITS, notice: (notice: Notice) => sample.notices.push(notice), progress() {} };
+  let size = 0;
+  for await (const { codec, bytes, count, spans, lines } of source.batches(context)) {
+    sample.columns = codec.columns ?? [];
+    for (let index = 0; index < count; index++) {
+      if (sample.raw.length === MOST_RECORDS || size > MOST_BYTES) return sample;
+      const copy = Buffer.from(bytes.subarray(spans[2 * index], spans[2 * index + 1]));
+      sample.raw.push({ codec, bytes: copy, line: lines[index]! });
+      size += copy.length;
+    }
+  }
+  return { ...sample, complete: true };
+}
+
+function describe({ profile, raw, columns, complete, notices }: Sample): Suggestion {
+  const records: ModelledRecord[] = [];
+  const fields = new Set(columns);
+  let firstFault: string | undefined;
+  for (const { codec, bytes, line } of raw) {
+    try {
+      const record = { fields: codec.parse(bytes, 0, bytes.length), model: codec.model };
+      records.push(record);
+      for (const name of Object.keys(record.fields)) fields.add(name);
+    } catch (error) {
+      if (!(error instanceof MalformedRecord)) throw error;
+      firstFault ??= `on line ${line} ${error.message}. ${error.hint}`;
+    }
+  }
+  const faults = `Left out ${plural(raw.length - records.length, 'bad record')}: ${firstFault}`;
+  return {
+    profile,
+    fields: [...fields],
+    keys: suggestKeys(records),
+    sampled: records.length,
+    complete,
+    notices: firstFault === undefined ? notices : [...notices, { code: 'bad-records', message: faults }],
+  };
+}
