@@ -6,7 +6,7 @@ const position = z.int().min(1);
 const fixedField = z.strictObject({ name: text, start: position, length: position });
 
 const recordType = z.strictObject({
-  code: z.string(),
+  code: z.string({ error: 'expected text; in YAML, put a code such as "01" in quotes' }),
   role: z.enum(['header', 'detail', 'trailer']).optional(),
   group: text.optional(),
   fields: z.union([z.array(fixedField).min(1), z.array(text).min(1)]).optional(),
@@ -29,9 +29,12 @@ export const profileSchema = z.strictObject({
   totalsRow: z.boolean().optional().describe('Whether the last row holds totals and is no record.'),
   sheet: z.union([text, position]).optional().describe("A sheet's name, or its position from 1."),
   fields: z.array(fixedField).min(1).optional().describe('The fields of a fixed-width file, counted from 1.'),
+  positions: z.enum(['characters', 'bytes']).optional().describe('What the positions of a fixed-width file count.'),
+  recordLength: position.optional().describe('The length of each record in a fixed-width file without line ends.'),
   typeField: z
     .union([z.strictObject({ start: position, length: position }), position])
     .optional()
     .describe('Where a line of a multi-record file shows its type.'),
   recordTypes: z.array(recordType).min(1).optional().describe('The kinds of line in a multi-record file.'),
+  scattered: z.boolean().optional().describe('Whether the lines of one record may stand apart.'),
 } satisfies Record<keyof Profile, z.ZodType>);

@@ -54,7 +54,8 @@ async function suggestFixed(input: Input, given: Profile, key: readonly string[]
   const { fields } = guess;
   const header = given.header ?? guess.header;
   const codec = fixedCodec({ kind: 'fixed', fields });
-  const message = 'The fields are a guess from where every line has a space. Check them against the layout of the file.';
+  const message =
+    'The fields are a guess from where every line has a space. Check them against the layout of the file.';
   return describe({
     ...sample,
     profile: { ...sample.profile, header, fields },
@@ -76,7 +77,12 @@ async function sampleOf(input: Input, given: Profile, key: readonly string[]): P
       sample.profile = { ...settings, ...given, ...settings };
     },
   });
-  const context = { key, limits: DEFAULT_LIMITS, notice: (notice: Notice) => sample.notices.push(notice), progress() {} };
+  const context = {
+    key,
+    limits: DEFAULT_LIMITS,
+    notice: (notice: Notice) => sample.notices.push(notice),
+    progress() {},
+  };
   let size = 0;
   for await (const { codec, bytes, count, spans, lines } of source.batches(context)) {
     sample.columns = codec.columns ?? [];

@@ -12,7 +12,12 @@ export function looksFixed(lines: readonly string[]): boolean {
 export function guessFields(lines: readonly string[]): { fields: FixedField[]; header: boolean } {
   const spans = spansOf(lines);
   const [first = '', ...rest] = lines;
-  const names = spans.map(({ start, length }) => [...first].slice(start - 1, start - 1 + length).join('').trim());
+  const names = spans.map(({ start, length }) =>
+    [...first]
+      .slice(start - 1, start - 1 + length)
+      .join('')
+      .trim(),
+  );
   const header =
     rest.length > 0 &&
     rest.every((line) => /\d/.test(line)) &&
