@@ -7,6 +7,8 @@ export async function codecFor(layout: Layout): Promise<Codec> {
   switch (layout.kind) {
     case 'delimited':
       return (await import('./delimited/codec.ts')).delimitedCodec(layout);
+    case 'fixed':
+      return (await import('./fixed/codec.ts')).fixedCodec(layout);
     case 'json':
       return (await import('./json/codec.ts')).jsonCodec;
     case 'xml':

@@ -34,6 +34,6 @@ export function readDelimited(input: InputWindow, profile: Profile, context: For
 }
 
 async function* readMultiRecord(input: InputWindow, profile: Profile, context: FormatContext): AsyncIterable<RawBatch> {
-  const { readDelimitedTypes } = await import('../multi-record/read.ts');
-  yield* readDelimitedTypes(input, profile, context);
+  const { readDelimitedTypes, readFixedTypes } = await import('../multi-record/read.ts');
+  yield* (typeof profile.typeField === 'object' ? readFixedTypes : readDelimitedTypes)(input, profile, context);
 }

@@ -48,7 +48,10 @@ export function delimitedTypes(options: TableOptions, dialect: Dialect, context:
     all: prepare(options, (type) => {
       const columns = (type.fields ?? []).map((field): string => {
         if (typeof field === 'string') return field;
-        throw invalidProfile('gives positions for a delimited file', 'List names alone, or set "format" to "fixed".');
+        throw invalidProfile(
+          'gives positions for a delimited file',
+          'List names alone, or give "typeField" a start and length.',
+        );
       });
       checkNames(columns, context);
       return { codec: delimitedCodec({ kind: 'delimited', columns, ...dialect }), codeField: columns[typeField - 1] };
