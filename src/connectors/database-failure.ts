@@ -29,3 +29,16 @@ function reasonOf(cause: unknown): string {
 export function refusal(message: string, hint: string): ConnectorError {
   return new ConnectorError('refused', message, { hint });
 }
+
+/** Whether one record is the cause, so that others may still succeed. */
+export function blamesRecord(error: unknown): error is ConnectorError {
+  return error instanceof ConnectorError && ['refused', 'duplicate', 'gone'].includes(error.failure);
+}
+
+export function duplicateOf(error: ConnectorError, existingId: string | undefined): ConnectorError {
+  return new ConnectorError('duplicate', error.message, { hint: error.hint, cause: error.cause, existingId });
+}
+
+export function emptyMatch(): ConnectorError {
+  return refusal('The match has no fields, so it would match every record.', 'Name at least one that has a value.');
+}

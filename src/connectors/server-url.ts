@@ -51,3 +51,8 @@ function tryParse(text: string): ServerAddress | undefined {
     return undefined;
   }
 }
+
+/** A URL without its credentials and parameters, under the connector's usual scheme. */
+export function locationOf(scheme: string, url: string): string {
+  return `${scheme}://${url.replace(/^[^/]*\/\/(?:[^?]*@)?/, '').replace(/[?#].*/s, '')}`;
+}

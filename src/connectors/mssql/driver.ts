@@ -4,7 +4,7 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
-import { choiceOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
+import { choiceOf, parseServerUrl, type ServerAddress, locationOf } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
 import { Gate } from '../sql/gate.ts';
 import { mssqlDialect } from './dialect.ts';
@@ -30,6 +30,7 @@ export async function mssqlDriver(settings: ServerSettings, context: OpenContext
   const tedious = await loadOptional('tedious', 'SQL Server', () => import('tedious'));
   return {
     system,
+    location: locationOf('mssql', settings.url),
     dialect: mssqlDialect,
     gate: new Gate(settings.max_connections),
     timeoutMs: settings.timeout * 1000,

@@ -6,7 +6,7 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
-import { choiceOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
+import { choiceOf, parseServerUrl, type ServerAddress, locationOf } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
 import { Gate } from '../sql/gate.ts';
 import { mysqlDialect } from './dialect.ts';
@@ -42,6 +42,7 @@ export async function mysqlDriver(settings: ServerSettings, context: OpenContext
   };
   return {
     system,
+    location: locationOf('mysql', settings.url),
     dialect: mysqlDialect,
     gate: new Gate(settings.max_connections),
     timeoutMs: settings.timeout * 1000,

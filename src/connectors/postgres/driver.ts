@@ -3,7 +3,7 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
-import { invalidUrl } from '../server-url.ts';
+import { invalidUrl, locationOf } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
 import { Gate } from '../sql/gate.ts';
 import { standardSql } from '../sql/standard-sql.ts';
@@ -40,6 +40,7 @@ export async function postgresDriver(settings: ServerSettings, context: OpenCont
 
   return {
     system,
+    location: locationOf('postgres', settings.url),
     dialect: {
       ...standardSql,
       booleans: true,

@@ -14,11 +14,13 @@ import { describeTable, type Table } from './table.ts';
 /** What the methods and capabilities of every SQL connector are built from. */
 export class SqlDatabase {
   readonly dialect: Dialect;
+  readonly location: string;
   readonly pool: Pool;
   readonly #tables = new Map<string, Table>();
 
   constructor(driver: Driver) {
     this.dialect = driver.dialect;
+    this.location = driver.location;
     this.pool = new Pool(driver);
   }
 

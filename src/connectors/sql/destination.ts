@@ -2,7 +2,7 @@ import { quote } from '../../core/text.ts';
 import { getField } from '../../core/value.ts';
 import type { CallContext, Destination, DestinationRecord, DestinationTarget } from '../capabilities.ts';
 import { ConnectorError } from '../connector-error.ts';
-import { refusal } from '../database-failure.ts';
+import { duplicateOf, emptyMatch, refusal } from '../database-failure.ts';
 import type { Json, JsonObject } from '../json.ts';
 import { severalMatches } from '../key-errors.ts';
 import { givenValue, type SqlDatabase } from './database.ts';
@@ -14,12 +14,19 @@ import type { Table } from './table.ts';
 /** A table that records are delivered to. An update sets the columns it is given and leaves the others. */
 export class SqlDestination implements Destination {
   readonly idempotent = false;
+  readonly location: string;
   readonly #database: SqlDatabase;
   readonly #target: DestinationTarget;
 
   constructor(database: SqlDatabase, target: DestinationTarget) {
+    this.location = `${database.location}/${target.resource}`;
     this.#database = database;
     this.#target = target;
+  }
+
+  async isUnique(data: JsonObject): Promise<boolean> {
+    const { table, idColumn } = await this.#describe({});
+    return idColumn === table.idColumn && givenValue(table, data, idColumn) !== null;
   }
 
   async create(data: JsonObject, call: CallContext = {}): Promise<string> {
@@ -39,12 +46,7 @@ export class SqlDestination implements Destination {
       });
     } catch (error) {
       if (!(error instanceof ConnectorError) || error.failure !== 'duplicate' || given === null) throw error;
-      const existing = await this.get(String(given), call);
-      throw new ConnectorError('duplicate', error.message, {
-        hint: error.hint,
-        cause: error.cause,
-        existingId: existing?.id,
-      });
+      throw duplicateOf(error, (await this.get(String(given), call))?.id);
     }
   }
 
@@ -67,7 +69,7 @@ export class SqlDestination implements Destination {
 
   async find(match: JsonObject, call: CallContext = {}): Promise<DestinationRecord[]> {
     if (Object.keys(match).length === 0)
-      throw refusal('The match has no fields.', 'Name at least one that has a value.');
+      throw emptyMatch();
     const { table, idColumn } = await this.#describe(call);
     const rows = await this.#database.rows(
       this.#database.build(table).select({ ...everything(idColumn), filter: equalTo(match), limit: 2 }),

@@ -97,6 +97,8 @@ export interface Dialect {
 export interface Driver {
   /** Names the database in messages. */
   readonly system: string;
+  /** Where the database is, without credentials. */
+  readonly location: string;
   readonly dialect: Dialect;
   /** Bounds the sessions in use. */
   readonly gate: Gate;

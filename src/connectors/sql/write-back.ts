@@ -1,7 +1,7 @@
 import { quote } from '../../core/text.ts';
 import type { CallContext, Mark, WriteBack } from '../capabilities.ts';
-import { ConnectorError } from '../connector-error.ts';
-import { refusal } from '../database-failure.ts';
+import type { ConnectorError } from '../connector-error.ts';
+import { blamesRecord, refusal } from '../database-failure.ts';
 import { nullKey } from '../key-errors.ts';
 import type { SqlDatabase } from './database.ts';
 import type { Session } from './driver.ts';
@@ -54,10 +54,6 @@ function problemOf(mark: Mark): Outcome {
     `\`unset\` removes fields from documents, and ${quote(mark.table)} is a table.`,
     'To empty a column, set it to null in `fields`.',
   );
-}
-
-function blamesRecord(error: unknown): error is ConnectorError {
-  return error instanceof ConnectorError && (error.failure === 'refused' || error.failure === 'duplicate');
 }
 
 /**

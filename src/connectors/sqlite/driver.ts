@@ -24,6 +24,7 @@ export function sqliteDriver(settings: { path: string; timeout: number }, contex
   if (!gates.has(file)) gates.set(file, new Gate(1));
   return {
     system,
+    location: `sqlite:${settings.path}`,
     dialect: { ...standardSql, booleans: false, arrays: false, nonFinite: false, placeholder: () => '?' },
     gate: gates.get(file)!,
     timeoutMs: undefined,

@@ -1,0 +1,124 @@
+import type * as Mongo from 'mongodb';
+import { DeltamarkError, messageOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import type { CallContext } from '../capabilities.ts';
+import type { OpenContext } from '../connector.ts';
+import { type DatabaseFailure, databaseError } from '../database-failure.ts';
+import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import type { JsonObject } from '../json.ts';
+import { urlSecrets } from '../secrets.ts';
+import { locationOf } from '../server-url.ts';
+import { spooled } from '../spool.ts';
+import { Values } from './values.ts';
+
+/** By the server's error codes. After those that are `lost`, a write may stand. */
+const FAILURES: readonly (readonly [DatabaseFailure, readonly number[]])[] = [
+  ['duplicate', [11000, 11001]],
+  ['transient', [24, 43, 112, 175, 237, 16500]],
+  ['unauthorized', [13, 18, 8000]],
+  ['down', [10107, 13435, 13436, 14031]],
+  ['lost', [6, 7, 50, 64, 89, 91, 189, 262, 9001, 11600, 11601, 11602]],
+];
+
+const NAMES_DATABASE = /^[^/]*\/\/[^/]*\/[^?]+/;
+
+/** What the methods and capabilities of the MongoDB connector are built from. */
+export class MongoDatabase {
+  readonly values: Values;
+  readonly location: string;
+  readonly #driver: typeof Mongo;
+  readonly #client: Mongo.MongoClient;
+  readonly #system: string;
+  readonly #timeoutMS: number;
+
+  private constructor(driver: typeof Mongo, settings: ServerSettings, system: string) {
+    this.values = new Values(driver.BSON);
+    this.location = locationOf('mongodb', settings.url);
+    this.#driver = driver;
+    this.#client = createClient(driver, settings, system);
+    this.#system = system;
+    this.#timeoutMS = Math.ceil(settings.timeout * 1000);
+  }
+
+  static async open(settings: ServerSettings, context: OpenContext): Promise<MongoDatabase> {
+    const driver = await loadOptional('mongodb', 'MongoDB', () => import('mongodb'));
+    return new MongoDatabase(driver, settings, `MongoDB (${context.name})`);
+  }
+
+  /** For a read of a few documents, or a write that can safely be repeated. */
+  read<T>(name: string, call: CallContext, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
+    return this.#call(false, call, () => work(this.#client.db().collection(name, { timeoutMS: this.#timeoutMS })));
+  }
+
+  write<T>(name: string, call: CallContext, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
+    return this.#call(true, call, () => work(this.#client.db().collection(name, { timeoutMS: this.#timeoutMS })));
+  }
+
+  /** The `_id` of each document that matches, up to two, in its own type. */
+  async idsOf(name: string, query: Mongo.Document, call: CallContext): Promise<unknown[]> {
+    const options = { projection: { _id: 1 }, limit: 2, promoteValues: false, useBigInt64: false };
+    const found = await this.read(name, call, (collection) => collection.find(query, options).toArray());
+    return found.map((document) => document._id);
+  }
+
+  pages(
+    name: string,
+    query: Mongo.Document,
+    options: Mongo.FindOptions,
+    convert: (document: Mongo.Document) => JsonObject,
+    call: CallContext,
+  ): AsyncIterable<JsonObject[]> {
+    const read = async (add: (record: JsonObject) => void): Promise<void> => {
+      const cursor = this.#client.db().collection(name).find(query, { ...options, signal: call.signal });
+      for await (const document of cursor) add(convert(document));
+    };
+    return spooled((add) => this.#call(false, call, () => read(add)), call.signal);
+  }
+
+  close(): Promise<void> {
+    return this.#client.close();
+  }
+
+  async #call<T>(writes: boolean, { signal }: CallContext, work: () => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    // Apart from the work, so that a failure to connect is known to have written nothing.
+    await this.#client.connect().catch((error: unknown) => {
+      throw databaseError(this.#system, this.#classify(error) === 'unauthorized' ? 'unauthorized' : 'down', error, false);
+    });
+    try {
+      return await work();
+    } catch (error) {
+      if (error instanceof DeltamarkError || (signal?.aborted && error === signal.reason)) throw error;
+      throw databaseError(this.#system, this.#classify(error), error, writes);
+    }
+  }
+
+  #classify(error: unknown): DatabaseFailure {
+    const driver = this.#driver;
+    if (error instanceof driver.MongoServerSelectionError) return 'down';
+    if (error instanceof driver.MongoWriteConcernError) return 'lost';
+    if (error instanceof driver.MongoServerError) return typeof error.code === 'number' ? byCode(error.code) : 'lost';
+    const unsent = [driver.BSON.BSONError, driver.MongoInvalidArgumentError, RangeError];
+    return unsent.some((type) => error instanceof type) ? 'refused' : 'lost';
+  }
+}
+
+function byCode(code: number): DatabaseFailure {
+  return FAILURES.find(([, codes]) => codes.includes(code))?.[0] ?? 'refused';
+}
+
+function createClient(driver: typeof Mongo, { url, max_connections }: ServerSettings, system: string): Mongo.MongoClient {
+  const hint = 'Write it as mongodb://USER:PASSWORD@HOST:PORT/DATABASE, with any of % / ? # @ : in the password percent-encoded.';
+  if (!NAMES_DATABASE.test(url)) throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL names no database.`, { hint });
+  const patience = /[?&]serverSelectionTimeoutMS=/i.test(url) ? {} : { serverSelectionTimeoutMS: CONNECT_TIMEOUT_MS };
+  let client: Mongo.MongoClient;
+  try {
+    client = new driver.MongoClient(url, { ...patience, maxPoolSize: max_connections, useBigInt64: true, bsonRegExp: true });
+  } catch (error) {
+    // The driver's message may quote the URL.
+    const reason = urlSecrets(url).reduce((text, secret) => text.replaceAll(secret, '***'), messageOf(error));
+    throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL is not valid: ${reason}`, { hint });
+  }
+  if (client.writeConcern?.w !== 0) return client;
+  throw new DeltamarkError('INVALID_CONFIG', `${system}: with w=0, no write is confirmed.`, { hint: 'Take w=0 out of the URL.' });
+}
