@@ -54,7 +54,7 @@ export interface Destination {
   /** Where the records are, without credentials. Ids that were given at one location are never used at another. */
   readonly location?: string;
   /** Whether a second `create` of `data` is sure to fail as `duplicate`, with the id of the first. */
-  isUnique?(data: JsonObject): boolean;
+  isUnique?(data: JsonObject): boolean | Promise<boolean>;
   /** Resolves to the new record's id. */
   create(data: JsonObject, call?: CallContext): Promise<string>;
   /** `data` is the whole payload or, with `partial`, the changed fields. Fails as `gone` if there is no such record. */

@@ -54,5 +54,10 @@ function tryParse(text: string): ServerAddress | undefined {
 
 /** A URL without its credentials and parameters, under the connector's usual scheme. */
 export function locationOf(scheme: string, url: string): string {
-  return `${scheme}://${url.replace(/^[^/]*\/\/(?:[^?]*@)?/, '').replace(/[?#].*/s, '')}`;
+  const rest = url.slice(url.indexOf('//') + 2);
+  const at = rest.lastIndexOf('@');
+  // Is that @ in a parameter, or after a password with a bare ? in it? Either side may be a secret.
+  if (rest.slice(0, at + 1).includes('?') && !/^(?:[^/?@]*@)?[\w.,[\]-]*(?::\d+)?\/[^?@]*\?/.test(rest))
+    return `${scheme}://`;
+  return `${scheme}://${rest.replace(/[?].*/s, '').replace(/.*@/s, '')}`;
 }

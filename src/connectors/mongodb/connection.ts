@@ -17,14 +17,18 @@ interface Target {
   condition?: JsonObject | undefined;
 }
 
-export async function openMongodb(settings: ServerSettings, context: OpenContext): Promise<Connection<typeof mongodbMethods>> {
+export async function openMongodb(
+  settings: ServerSettings,
+  context: OpenContext,
+): Promise<Connection<typeof mongodbMethods>> {
   const database = await MongoDatabase.open(settings, context);
   const { values } = database;
   return {
     methods: {
       async *find({ collection, filter = {}, projection, sort, limit, extended }, call) {
         const options = { projection, sort, limit, ...(extended && { promoteValues: false, useBigInt64: false }) };
-        const convert = (document: Document) => (extended ? values.toExtended(document) : values.toJson(document)) as JsonObject;
+        const convert = (document: Document) =>
+          (extended ? values.toExtended(document) : values.toJson(document)) as JsonObject;
         yield* database.pages(collection, userQuery(values, filter), options, convert, call);
       },
       async insert_one({ collection: name, document }, call) {
@@ -37,7 +41,9 @@ export async function openMongodb(settings: ServerSettings, context: OpenContext
         if (!found && !upsert) return { count: 0, created: false };
         const query = found ?? seedOf(database, target);
         const change = values.toDocument(update);
-        const result = await database.write(target.collection, call, (collection) => collection.updateOne(query, change, { upsert: !found }));
+        const result = await database.write(target.collection, call, (collection) =>
+          collection.updateOne(query, change, { upsert: !found }),
+        );
         return { count: result.matchedCount + result.upsertedCount, created: result.upsertedCount > 0 };
       },
       async delete_one(target, call) {

@@ -69,7 +69,10 @@ export class MongoDatabase {
     call: CallContext,
   ): AsyncIterable<JsonObject[]> {
     const read = async (add: (record: JsonObject) => void): Promise<void> => {
-      const cursor = this.#client.db().collection(name).find(query, { ...options, signal: call.signal });
+      const cursor = this.#client
+        .db()
+        .collection(name)
+        .find(query, { ...options, signal: call.signal });
       for await (const document of cursor) add(convert(document));
     };
     return spooled((add) => this.#call(false, call, () => read(add)), call.signal);
@@ -83,7 +86,12 @@ export class MongoDatabase {
     signal?.throwIfAborted();
     // Apart from the work, so that a failure to connect is known to have written nothing.
     await this.#client.connect().catch((error: unknown) => {
-      throw databaseError(this.#system, this.#classify(error) === 'unauthorized' ? 'unauthorized' : 'down', error, false);
+      throw databaseError(
+        this.#system,
+        this.#classify(error) === 'unauthorized' ? 'unauthorized' : 'down',
+        error,
+        false,
+      );
     });
     try {
       return await work();
@@ -107,18 +115,31 @@ function byCode(code: number): DatabaseFailure {
   return FAILURES.find(([, codes]) => codes.includes(code))?.[0] ?? 'refused';
 }
 
-function createClient(driver: typeof Mongo, { url, max_connections }: ServerSettings, system: string): Mongo.MongoClient {
-  const hint = 'Write it as mongodb://USER:PASSWORD@HOST:PORT/DATABASE, with any of % / ? # @ : in the password percent-encoded.';
-  if (!NAMES_DATABASE.test(url)) throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL names no database.`, { hint });
+function createClient(
+  driver: typeof Mongo,
+  { url, max_connections }: ServerSettings,
+  system: string,
+): Mongo.MongoClient {
+  const hint =
+    'Write it as mongodb://USER:PASSWORD@HOST:PORT/DATABASE, with any of % / ? # @ : in the password percent-encoded.';
+  if (!NAMES_DATABASE.test(url))
+    throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL names no database.`, { hint });
   const patience = /[?&]serverSelectionTimeoutMS=/i.test(url) ? {} : { serverSelectionTimeoutMS: CONNECT_TIMEOUT_MS };
   let client: Mongo.MongoClient;
   try {
-    client = new driver.MongoClient(url, { ...patience, maxPoolSize: max_connections, useBigInt64: true, bsonRegExp: true });
+    client = new driver.MongoClient(url, {
+      ...patience,
+      maxPoolSize: max_connections,
+      useBigInt64: true,
+      bsonRegExp: true,
+    });
   } catch (error) {
     // The driver's message may quote the URL.
     const reason = urlSecrets(url).reduce((text, secret) => text.replaceAll(secret, '***'), messageOf(error));
     throw new DeltamarkError('INVALID_CONFIG', `${system}: the URL is not valid: ${reason}`, { hint });
   }
   if (client.writeConcern?.w !== 0) return client;
-  throw new DeltamarkError('INVALID_CONFIG', `${system}: with w=0, no write is confirmed.`, { hint: 'Take w=0 out of the URL.' });
+  throw new DeltamarkError('INVALID_CONFIG', `${system}: with w=0, no write is confirmed.`, {
+    hint: 'Take w=0 out of the URL.',
+  });
 }

@@ -39,7 +39,9 @@ export class MongoDestination implements Destination {
       );
     }
     try {
-      const { insertedId } = await this.#database.write(this.#collection, call, (collection) => collection.insertOne(document));
+      const { insertedId } = await this.#database.write(this.#collection, call, (collection) =>
+        collection.insertOne(document),
+      );
       return given ?? String(insertedId);
     } catch (error) {
       if (!(error instanceof ConnectorError) || error.failure !== 'duplicate' || given === undefined) throw error;
@@ -59,7 +61,9 @@ export class MongoDestination implements Destination {
     // Unlike $set, this takes a name with a dot as the insert did: as a name, not a path.
     const merge = [{ $replaceWith: { $mergeObjects: ['$$ROOT', { $literal: fields }] } }];
     const query = await this.#locate(id, call);
-    const result = await this.#database.write(this.#collection, call, (collection) => collection.updateOne(query, merge));
+    const result = await this.#database.write(this.#collection, call, (collection) =>
+      collection.updateOne(query, merge),
+    );
     if (result.matchedCount === 0) throw noMatch('document', this.#collection, this.#idField, id);
   }
 
@@ -91,7 +95,9 @@ export class MongoDestination implements Destination {
   }
 
   async #firstTwo(query: Document, call: CallContext): Promise<DestinationRecord[]> {
-    const found = await this.#database.read(this.#collection, call, (collection) => collection.find(query, { limit: 2 }).toArray());
+    const found = await this.#database.read(this.#collection, call, (collection) =>
+      collection.find(query, { limit: 2 }).toArray(),
+    );
     return found.map((document) => this.#toRecord(document));
   }
 

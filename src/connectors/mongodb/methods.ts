@@ -43,7 +43,8 @@ export const mongodbMethods = {
     writes: true,
   },
   update_one: {
-    summary: 'Changes the one document that matches, and gives `{ "count": ..., "created": ... }`. Fails if several do.',
+    summary:
+      'Changes the one document that matches, and gives `{ "count": ..., "created": ... }`. Fails if several do.',
     args: z.strictObject({
       collection,
       filter,

@@ -12,7 +12,10 @@ const isOperators = (value: Json): value is JsonObject =>
 /** Matches a field that is one of `candidates`, and not an array that holds one. No value is read as an operator. */
 export function isOneOf(field: string, candidates: readonly unknown[]): Document {
   if (field.startsWith('$')) {
-    throw refusal(`${quote(field)} is an operator, where a field was expected.`, 'Match by equality, or use `condition`.');
+    throw refusal(
+      `${quote(field)} is an operator, where a field was expected.`,
+      'Match by equality, or use `condition`.',
+    );
   }
   const scalar = candidates.some(Array.isArray) || field === '_id' ? {} : { $not: { $type: 'array' } };
   return { [field]: { ...(candidates.length === 1 ? { $eq: candidates[0] } : { $in: candidates }), ...scalar } };
@@ -47,7 +50,10 @@ export function userQuery(values: Values, query: JsonObject): Document {
 
 function widen(values: Values, operators: JsonObject): Document {
   const widened = values.toDocument(operators);
-  for (const [one, many] of [['$eq', '$in'], ['$ne', '$nin']] as const) {
+  for (const [one, many] of [
+    ['$eq', '$in'],
+    ['$ne', '$nin'],
+  ] as const) {
     const [single, list] = [operators[one], operators[many]];
     if (Array.isArray(list)) {
       widened[many] = list.flatMap((value) => values.candidates(value));

@@ -44,7 +44,8 @@ export class Values {
     if (value instanceof bson.Int32 || value instanceof bson.Double) return this.toJson(value.value);
     if (value instanceof bson.Timestamp) return this.toExtended(value);
     if (value instanceof bson.Long) return this.toJson(value.toBigInt());
-    if (value instanceof bson.ObjectId || value instanceof bson.Decimal128 || value instanceof bson.UUID) return value.toString();
+    if (value instanceof bson.ObjectId || value instanceof bson.Decimal128 || value instanceof bson.UUID)
+      return value.toString();
     if (value instanceof bson.Binary) return value.toString('base64');
     if (value instanceof bson.DBRef) return this.toJson(value.toJSON());
     if (value instanceof bson.BSONValue) return this.toExtended(value);
@@ -77,7 +78,8 @@ export class Values {
   /** Like `toDocument`, but an `_id` that was read as an ObjectId's text is one again. */
   toNewDocument(fields: JsonObject): Mongo.Document {
     const document = this.toDocument(fields);
-    if (typeof document._id === 'string' && OBJECT_ID.test(document._id)) document._id = new this.#bson.ObjectId(document._id);
+    if (typeof document._id === 'string' && OBJECT_ID.test(document._id))
+      document._id = new this.#bson.ObjectId(document._id);
     return document;
   }
 
@@ -90,7 +92,11 @@ export class Values {
     if (UUID.test(value)) found.push(new bson.UUID(value));
     if (INSTANT.test(value) && !Number.isNaN(Date.parse(value))) found.push(new Date(value));
     if (DECIMAL.test(value)) found.push(new bson.Decimal128(value));
-    if (LONG.test(value) && !Number.isSafeInteger(Number(value)) && BigInt.asIntN(64, BigInt(value)) === BigInt(value)) {
+    if (
+      LONG.test(value) &&
+      !Number.isSafeInteger(Number(value)) &&
+      BigInt.asIntN(64, BigInt(value)) === BigInt(value)
+    ) {
       found.push(BigInt(value));
     }
     const bytes = Buffer.from(value, 'base64');
@@ -104,7 +110,8 @@ export class Values {
       if (value instanceof Date && Number.isNaN(value.getTime())) throw new Error('it is not a date');
       // The driver wraps round, where it should refuse.
       const [digits] = [wrapper.$numberLong, wrapper.$numberInt].filter((text) => text !== undefined);
-      if (digits !== undefined && String(value) !== String(digits)) throw new Error('it is not a whole number in range');
+      if (digits !== undefined && String(value) !== String(digits))
+        throw new Error('it is not a whole number in range');
       return value;
     } catch (error) {
       throw refusal(`${shown(wrapper)} is not valid Extended JSON: ${messageOf(error)}`, 'Correct the value.');

@@ -43,7 +43,12 @@ export function mongodbWriteBack(database: MongoDatabase): WriteBack {
   };
 }
 
-async function prepare(database: MongoDatabase, mark: Mark, index: number, call: CallContext): Promise<Write | undefined> {
+async function prepare(
+  database: MongoDatabase,
+  mark: Mark,
+  index: number,
+  call: CallContext,
+): Promise<Write | undefined> {
   const { table, keyColumn, key, fields, unset = [] } = mark;
   if (key === null || key === undefined) throw nullKey(mark);
   const update: Document = {};

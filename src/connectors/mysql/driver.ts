@@ -6,7 +6,7 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
-import { choiceOf, parseServerUrl, type ServerAddress, locationOf } from '../server-url.ts';
+import { choiceOf, locationOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
 import { Gate } from '../sql/gate.ts';
 import { mysqlDialect } from './dialect.ts';

@@ -68,8 +68,7 @@ export class SqlDestination implements Destination {
   }
 
   async find(match: JsonObject, call: CallContext = {}): Promise<DestinationRecord[]> {
-    if (Object.keys(match).length === 0)
-      throw emptyMatch();
+    if (Object.keys(match).length === 0) throw emptyMatch();
     const { table, idColumn } = await this.#describe(call);
     const rows = await this.#database.rows(
       this.#database.build(table).select({ ...everything(idColumn), filter: equalTo(match), limit: 2 }),

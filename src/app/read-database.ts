@@ -1,0 +1,118 @@
+import { type Connection, isPages } from '../connectors/connector.ts';
+import { ConnectorError } from '../connectors/connector-error.ts';
+import { isJsonObject, type JsonObject } from '../connectors/json.ts';
+import { locationOf } from '../connectors/server-url.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { parseJson } from '../core/json.ts';
+import type { Fields } from '../core/value.ts';
+import { toSource } from '../formats/objects.ts';
+import { type RawBatch, type ReadContext, RecordSource } from '../formats/source.ts';
+import { builtInConnectors } from './connectors.ts';
+import { databaseTypeOf } from './database-url.ts';
+
+/** One of the two. For MongoDB, `table` is the collection, and `query` may add a filter in JSON. */
+export interface DatabaseQuery {
+  query?: string | undefined;
+  table?: string | undefined;
+}
+
+interface Plan {
+  type: string;
+  /** Names the database in messages, without credentials. */
+  name: string;
+  settings: JsonObject;
+  method: string;
+  args: JsonObject;
+}
+
+/** The rows of a query or a table as an extract. They have the values that a pipeline's `select` gives. */
+export function readDatabase<T = Fields>(url: string, what: DatabaseQuery): RecordSource<T> {
+  return new DatabaseSource(planOf(url, what));
+}
+
+class DatabaseSource<T> extends RecordSource<T> {
+  readonly #plan: Plan;
+
+  constructor(plan: Plan) {
+    super();
+    this.#plan = plan;
+  }
+
+  batches(context: ReadContext): AsyncIterable<RawBatch> {
+    return toSource(this.#records(context.signal), this.#plan.name).batches(context);
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<T> {
+    return this.#records();
+  }
+
+  async *#records(signal?: AbortSignal): AsyncGenerator<T> {
+    const { type, name, settings, method, args } = this.#plan;
+    const definition = builtInConnectors.find((connector) => connector.type === type)!;
+    let connection: Connection | undefined;
+    try {
+      connection = await definition.open(definition.settings.parse(settings), { name, directory: process.cwd() });
+      const result = connection.methods[method]!(definition.methods[method]!.args.parse(args), { signal });
+      if (isPages(result)) for await (const page of result) for (const record of page) yield record as T;
+    } catch (error) {
+      throw error instanceof ConnectorError ? inputError(error, name) : error;
+    } finally {
+      await connection?.close();
+    }
+  }
+}
+
+function inputError(error: ConnectorError, input: string): DeltamarkError {
+  const { message, hint, retryable, cause } = error;
+  const code = error.failure === 'refused' ? 'BAD_INPUT' : 'SOURCE_UNAVAILABLE';
+  return new DeltamarkError(code, message, { hint, retryable, details: { input }, cause });
+}
+
+function planOf(url: string, { query, table }: DatabaseQuery): Plan {
+  const type = databaseTypeOf(url);
+  if (type === undefined) {
+    throw usage(
+      'The input is not the URL of a database.',
+      'Start it with sqlite:, postgres://, mysql://, mssql:// or mongodb://.',
+    );
+  }
+  const path = url.replace(/^sqlite:(?:\/\/)?/, '');
+  if (path === '') throw usage('The URL names no file.', 'Write it as sqlite:crm.db or sqlite:///data/crm.db.');
+  const place: Pick<Plan, 'type' | 'name' | 'settings'> =
+    type === 'sqlite'
+      ? { type, name: path, settings: { path } }
+      : { type, name: locationOf(type, url), settings: { url } };
+  if (type === 'mongodb') {
+    if (!table)
+      throw usage(
+        `No collection of ${place.name} is named.`,
+        'Name it with --table. --query may add a filter in JSON.',
+      );
+    return {
+      ...place,
+      method: 'find',
+      args: { collection: table, filter: query === undefined ? {} : filterOf(query) },
+    };
+  }
+  if (query && table === undefined) return { ...place, method: 'select', args: { sql: query } };
+  if (table && query === undefined) return { ...place, method: 'select', args: { table } };
+  throw usage(`Reading ${place.name} takes either a query or a table.`, 'Give one of --query and --table.');
+}
+
+function filterOf(query: string): JsonObject {
+  try {
+    // A number with more digits than a double has is written as a string, which matches a long too.
+    const filter: unknown = JSON.parse(JSON.stringify(parseJson(query)));
+    if (isJsonObject(filter)) return filter;
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+  }
+  throw usage(
+    'The query is not a JSON object.',
+    `Write a MongoDB filter with its names in double quotes, such as '{"active": true}'.`,
+  );
+}
+
+function usage(message: string, hint: string): DeltamarkError {
+  return new DeltamarkError('USAGE', message, { hint });
+}
