@@ -1,22 +1,18 @@
-import { codeOf, DeltamarkError, messageOf } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import { escapeControls } from '../core/text.ts';
+import { isClosedPipe, pour } from './destinations/destination.ts';
+import { standardOutput } from './destinations/stream.ts';
 import { paintFor } from './terminal.ts';
 
-// Standard output of the commands that only show something. A reader that leaves early, like `head`, is no failure.
+// Standard output of the commands that only show something.
 
 export function print(text: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    process.stdout.write(`${text}\n`, (cause) => {
-      if (!cause || codeOf(cause) === 'EPIPE' || codeOf(cause) === 'ERR_STREAM_DESTROYED') return resolve();
-      reject(
-        new DeltamarkError('OUTPUT_FAILED', `Could not write to standard output: ${messageOf(cause)}.`, {
-          hint: 'Make room where it leads, or send it elsewhere.',
-          cause,
-        }),
-      );
-    });
-  });
+  return pour([`${text}\n`], standardOutput()).catch(forgiveClosedPipe);
+}
+
+/** Where nothing is delivered, a reader that leaves early is no failure. */
+export function forgiveClosedPipe(error: unknown): void {
+  if (!isClosedPipe(error)) throw error;
 }
 
 /** Prints one JSON document. */
