@@ -1,8 +1,8 @@
 import { stringifyJson } from '../core/json.ts';
-import { escapeControls } from '../core/text.ts';
+import { textTable } from '../output/text-table.ts';
 import { isClosedPipe, pour } from './destinations/destination.ts';
 import { standardOutput } from './destinations/stream.ts';
-import { paintFor } from './terminal.ts';
+import { terminalWidth, usesColor } from './terminal.ts';
 
 // Standard output of the commands that only show something.
 
@@ -25,10 +25,10 @@ export function printTable(
   headings: readonly string[],
   rows: readonly (readonly (string | number)[])[],
 ): Promise<void> {
-  const lines = [headings, ...rows].map((row) => row.map((cell) => escapeControls(String(cell))));
-  const widths = headings.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]!.length), 0));
-  const align = (cell: string, column: number): string =>
-    typeof rows[0]?.[column] === 'number' ? cell.padStart(widths[column]!) : cell.padEnd(widths[column]!);
-  const [heading, ...body] = lines.map((line) => line.map(align).join('  ').trimEnd());
-  return print([paintFor(process.stdout).bold(heading!), ...body].join('\n'));
+  return print(textTable(headings, rows, { color: usesColor(process.stdout), width: terminalWidth() }));
+}
+
+/** A time in ISO 8601, to the second. */
+export function shortTime(time: string): string {
+  return time.replace(/\.\d+Z$/, 'Z');
 }

@@ -25,8 +25,14 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {
     if (error instanceof commander.CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;
-    else process.exitCode = reportFailure(error);
+    else exitAfter(error);
   }
+}
+
+/** An input that is still open, or a reader that has stalled, must not keep a failed command alive. */
+function exitAfter(error: unknown): void {
+  process.exitCode = reportFailure(error);
+  process.stderr.write('', () => process.exit());
 }
 
 async function createProgram(chosen: string | undefined): Promise<Command> {

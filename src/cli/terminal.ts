@@ -1,9 +1,8 @@
 import type { Notice } from '../core/notice.ts';
 import { escapeControls } from '../core/text.ts';
+import { type Paint, painter } from '../output/paint.ts';
 
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 } as const;
-
-export type Paint = Record<keyof typeof STYLES, (text: string) => string>;
+export type { Paint };
 
 /** Colour is for terminals. `NO_COLOR` turns it off, and `FORCE_COLOR` on. */
 export function usesColor(stream: { isTTY?: boolean }): boolean {
@@ -14,12 +13,7 @@ export function usesColor(stream: { isTTY?: boolean }): boolean {
 }
 
 export function paintFor(stream: { isTTY?: boolean }): Paint {
-  const color = usesColor(stream);
-  const styles = Object.entries(STYLES).map(([name, code]) => [
-    name,
-    (text: string) => (color ? `\x1b[${code}m${text}\x1b[0m` : text),
-  ]);
-  return Object.fromEntries(styles) as Paint;
+  return painter(usesColor(stream));
 }
 
 let statusShown = false;
@@ -39,4 +33,14 @@ export function say(line: string): void {
 
 export function sayNotice(notice: Notice): void {
   say(`${paintFor(process.stderr).yellow('notice:')} ${escapeControls(notice.message)}`);
+}
+
+/** Without this, a command that reads a terminal would seem to hang. */
+export function sayWaitingForInput(): void {
+  if (process.stdin.isTTY) say('Reading from the terminal. End the input with Ctrl-D.');
+}
+
+/** Unknown unless standard output is a terminal. */
+export function terminalWidth(): number | undefined {
+  return process.stdout.isTTY ? process.stdout.columns || undefined : undefined;
 }

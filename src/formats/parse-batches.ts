@@ -9,7 +9,7 @@ export async function* parseBatches(batches: AsyncIterable<RawBatch>): AsyncGene
   }
 }
 
-function parseRecord({ input, codec, bytes, spans, lines }: RawBatch, index: number): Fields {
+export function parseRecord({ input, codec, bytes, spans, lines }: RawBatch, index: number): Fields {
   try {
     return codec.parse(bytes, spans[2 * index]!, spans[2 * index + 1]!);
   } catch (error) {

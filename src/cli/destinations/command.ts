@@ -50,7 +50,9 @@ function start(commandLine: string): { child: ChildProcess; stop(): Promise<unkn
     const child = spawn(commandLine, { shell: true, stdio: ['pipe', 'inherit', 'inherit'] });
     return { child, stop: async () => child.kill() };
   }
-  const child = spawn('/bin/sh', ['-c', THROUGH_A_PIPE, 'sh', commandLine], { stdio: ['pipe', 'inherit', 'inherit', 'pipe'] });
+  const child = spawn('/bin/sh', ['-c', THROUGH_A_PIPE, 'sh', commandLine], {
+    stdio: ['pipe', 'inherit', 'inherit', 'pipe'],
+  });
   const pid = new Promise<number>((resolve) => {
     child.stdio[3]?.once('data', (text) => resolve(Number(String(text)))).once('close', () => resolve(0));
   });

@@ -1,18 +1,55 @@
-import { accessSync, closeSync, constants, existsSync, fchmodSync, fstatSync, mkdirSync, openSync, realpathSync, renameSync, rmSync, type Stats, statSync } from 'node:fs';
+import {
+  accessSync,
+  closeSync,
+  constants,
+  existsSync,
+  fchmodSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  statSync,
+} from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { quote } from '../../core/text.ts';
 import { descriptorDestination, flush } from './descriptor.ts';
-import { type Destination, writeFailure } from './destination.ts';
+import { type Chunk, type Destination, writeFailure } from './destination.ts';
 import { standardOutput, streamDestination } from './stream.ts';
 
 const PATH_IN_MESSAGES = 300;
 
 /**
  * A file that appears whole or not at all: it is written under a temporary name, flushed and renamed.
- * `-` is standard output. A device or a named pipe is written to directly.
+ * `-` is standard output. A device or a named pipe is written to directly. A name that ends in `.gz` is compressed.
  */
 export function fileDestination(path: string): Destination {
   if (path === '-') return standardOutput();
+  return /\.gz$/i.test(path) ? compressed(plainFile(path)) : plainFile(path);
+}
+
+/** Each chunk becomes a gzip member of its own; readers take a series of members as one stream. */
+function compressed(file: Destination): Destination {
+  let isEmpty = true;
+  const write = async (chunk: Chunk): Promise<void> => {
+    isEmpty = false;
+    const { gzip } = await import('node:zlib');
+    await file.write(await promisify(gzip)(chunk));
+  };
+  return {
+    write,
+    async finish() {
+      if (isEmpty) await write('');
+      await file.finish();
+    },
+    abandon: file.abandon,
+  };
+}
+
+function plainFile(path: string): Destination {
   const place = quote(path, PATH_IN_MESSAGES);
   try {
     const existing = statSync(path, { throwIfNoEntry: false });
@@ -67,7 +104,8 @@ export async function makeFolder(path: string): Promise<void> {
   try {
     const topmost = mkdirSync(resolve(path), { recursive: true });
     if (topmost === undefined) return;
-    for (let made = resolve(path); made.length >= topmost.length; made = dirname(made)) await flushFolder(dirname(made));
+    for (let made = resolve(path); made.length >= topmost.length; made = dirname(made))
+      await flushFolder(dirname(made));
   } catch (cause) {
     throw writeFailure(quote(path, PATH_IN_MESSAGES), cause);
   }
@@ -89,7 +127,8 @@ export function checkWritable(path: string, kind: 'file' | 'folder'): void {
   if (path === '-' && kind === 'file') return;
   try {
     const existing = statSync(path, { throwIfNoEntry: false });
-    if (existing && existing.isDirectory() !== (kind === 'folder')) throw { code: kind === 'file' ? 'EISDIR' : 'ENOTDIR' };
+    if (existing && existing.isDirectory() !== (kind === 'folder'))
+      throw { code: kind === 'file' ? 'EISDIR' : 'ENOTDIR' };
     let nearest = existing ? path : dirname(resolve(path));
     while (kind === 'folder' && !existsSync(nearest)) nearest = dirname(nearest);
     accessSync(nearest, constants.W_OK);

@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { type DeliveryFlags, deliverRun } from '../deliver-run.ts';
+import { addExamples, addLedgerOptions, seconds } from '../options.ts';
+import { addOutcomeOptions, checkOutputs } from '../output-options.ts';
+
+export function define(command: Command): void {
+  command
+    .description('Releases and commits exactly the changes of a plan or a held run. Refuses if the baseline has moved.')
+    .argument('<run>', "the run's id")
+    .option('-c, --collection <name>', 'needed only if the run has several')
+    .option('--no-commit', 'release the changes, and leave the run open for "commit"')
+    .option('--wait <seconds>', 'wait for a collection that another run holds', seconds('--wait'));
+  addLedgerOptions(addOutcomeOptions(command));
+  addExamples(command, { 'Deliver a plan that you have reviewed': "deltamark apply RUN --exec './load.sh'" }).action(
+    apply,
+  );
+}
+
+async function apply(id: string, flags: DeliveryFlags & { wait?: number }): Promise<void> {
+  checkOutputs(flags);
+  await deliverRun(flags, {
+    create: false,
+    resumes: id,
+    stage: (run) => run.apply(flags.collection, { waitSeconds: flags.wait }),
+  });
+}

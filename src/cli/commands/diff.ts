@@ -1,0 +1,54 @@
+import type { Command } from 'commander';
+import { diff } from '../../changes/diff.ts';
+import type { Findings } from '../../core/change.ts';
+import { addCompareOptions, addKeyOption, type CompareFlags, compareOptionsOf } from '../compare-options.ts';
+import { EXIT } from '../failure.ts';
+import { addExtractOptions, checkInputs, type DatabaseFlags, type InputFlags, sourceOf } from '../input-options.ts';
+import { interruptibly } from '../interrupt.ts';
+import { addExamples } from '../options.ts';
+import { addOutcomeOptions, checkOutputs, type OutputFlags } from '../output-options.ts';
+import { forgiveClosedPipe } from '../print.ts';
+import { failedSummary, writeSummary } from '../summary-file.ts';
+import { countChanges, describeCounts } from '../summary-line.ts';
+import { say, sayNotice } from '../terminal.ts';
+import { watchReading } from '../watch-reading.ts';
+import { writeChanges } from '../write-changes.ts';
+
+type Flags = CompareFlags & InputFlags & DatabaseFlags & OutputFlags;
+
+export function define(command: Command): void {
+  command
+    .description('Compares two inputs by key. Needs no ledger and stores nothing.')
+    .argument('<old>', 'a file, a URL, - for standard input, or a database URL')
+    .argument('<new>', 'likewise, in the same format or another');
+  addOutcomeOptions(addCompareOptions(addExtractOptions(addKeyOption(command))));
+  addExamples(command, {
+    'What changed overnight': 'deltamark diff monday.csv tuesday.csv -k AccountID',
+    'A report to pass around': 'deltamark diff old.xlsx new.xlsx -k sku --ignore exported_at -o report.html',
+  }).action(compare);
+}
+
+async function compare(older: string, newer: string, flags: Flags): Promise<void> {
+  checkInputs([older, newer], flags);
+  checkOutputs(flags, [older, newer, ...(flags.profile === undefined ? [] : [flags.profile])]);
+  const findings = await interruptibly((signal) => writeDifferences(older, newer, flags, signal)).catch(
+    async (error) => {
+      await writeSummary(flags.summary, failedSummary(error)).catch(() => {});
+      throw error;
+    },
+  );
+  for (const notice of findings.notices) sayNotice(notice);
+  if (!flags.quiet) say(`${describeCounts(findings)}.`);
+  await writeSummary(flags.summary, findings);
+  if (flags.exitCode && countChanges(findings) > 0) process.exitCode = EXIT.changes;
+}
+
+async function writeDifferences(older: string, newer: string, flags: Flags, signal: AbortSignal): Promise<Findings> {
+  const options = compareOptionsOf(flags);
+  const [before, after] = [await sourceOf([older], flags), await sourceOf([newer], flags)];
+  const differences = await watchReading(flags.rejects, (watch) =>
+    diff(before, after, { ...options, ...watch, signal }),
+  );
+  await writeChanges(differences, flags, { signal }).catch(forgiveClosedPipe);
+  return differences.summary;
+}

@@ -1,0 +1,137 @@
+import type { Command } from 'commander';
+import type { Engine } from '../../changes/engine.ts';
+import type { RunView } from '../../changes/views.ts';
+import type { Problem, Summary } from '../../core/change.ts';
+import { stringifyJson } from '../../core/json.ts';
+import { escapeControls, formatCount, listOf, plural } from '../../core/text.ts';
+import { formatOfFile } from '../../output/writer.ts';
+import { pour } from '../destinations/destination.ts';
+import { fileDestination } from '../destinations/file.ts';
+import { usageError } from '../failure.ts';
+import { interruptibly } from '../interrupt.ts';
+import { inChunks } from '../json-lines.ts';
+import { suggest, withEngine } from '../ledger.ts';
+import { addExamples, addJsonOption, addLedgerOptions, type JsonFlag, type LedgerFlags } from '../options.ts';
+import { addOutputOptions, checkDistinct, checkOutputs, type OutputFlags, outputFiles } from '../output-options.ts';
+import { forgiveClosedPipe, print, printJson, shortTime } from '../print.ts';
+import { countChanges, describeCounts } from '../summary-line.ts';
+import { paintFor } from '../terminal.ts';
+import { writeChanges } from '../write-changes.ts';
+
+interface Flags extends LedgerFlags, JsonFlag, OutputFlags {
+  changes?: boolean;
+  collection?: string;
+}
+
+type Fact = [label: string, text: string | undefined];
+
+export function define(command: Command): void {
+  command
+    .description(
+      "Shows what a run found and what became of it or, with --changes, the run's changes. Releases nothing.",
+    )
+    .argument('<run>', "the run's id")
+    .option('--changes', 'print all the changes; any output option implies it')
+    .option('-c, --collection <name>', 'whose changes, if the run has several collections');
+  addLedgerOptions(addOutputOptions(addJsonOption(command)));
+  addExamples(command, {
+    'Why a run was held': 'deltamark show RUN',
+    'Its changes as a report': 'deltamark show RUN -o changes.html',
+  }).action(show);
+}
+
+function show(id: string, flags: Flags): Promise<void> {
+  checkOutputs(flags);
+  return withEngine(flags, { create: false }, async (engine) => {
+    const run = await engine.showRun(id);
+    if (flags.changes || (flags.output ?? flags.outputFormat ?? flags.outDir) !== undefined) {
+      for (const path of outputFiles(flags)) checkDistinct(path, [engine.store.location]);
+      await interruptibly((signal) => showChanges(engine, run, flags, signal)).catch(forgiveClosedPipe);
+    } else {
+      await (flags.json ? printJson(run) : print(describeRun(run, flags)));
+    }
+  });
+}
+
+async function showChanges(
+  engine: Engine,
+  { run, collections }: RunView,
+  flags: Flags,
+  signal: AbortSignal,
+): Promise<void> {
+  const collection = flags.collection ?? (collections.length === 1 ? collections[0]!.collection : undefined);
+  const holds = (await engine.listCollections()).find(({ name }) => name === collection)?.holds;
+  if (holds !== 'items') {
+    const feed = await engine.feedOf(run, collection);
+    const outputFormat = flags.outputFormat ?? (flags.json ? 'jsonl' : undefined);
+    return writeChanges(feed, { ...flags, outputFormat }, { run, collection, signal, whole: true });
+  }
+  if (flags.outDir !== undefined || (flags.outputFormat ?? formatOfFile(flags.output ?? '') ?? 'jsonl') !== 'jsonl') {
+    throw usageError(
+      'Items have no columns, so their changes are shown only as JSON Lines.',
+      'Use --output-format jsonl.',
+    );
+  }
+  await pour(inChunks(itemLines(engine, run, collection)), fileDestination(flags.output ?? '-'), signal);
+}
+
+async function* itemLines(engine: Engine, run: string, collection: string | undefined): AsyncGenerator<string> {
+  let cursor: string | undefined;
+  do {
+    const page = await engine.readChanges(run, { collection, cursor, limit: 1000 });
+    for (const change of page.changes) yield stringifyJson(change);
+    cursor = page.next ?? undefined;
+  } while (cursor !== undefined);
+}
+
+function describeRun(run: RunView, flags: Flags): string {
+  const isToldBelow = run.collections.some(({ problem }) => problem?.message === run.problem?.message);
+  const facts: Fact[] = [
+    ['run', run.run],
+    ['kind', run.name === undefined ? run.kind : `${run.kind} ${run.name}`],
+    ['status', run.status],
+    ['started', shortTime(run.startedAt)],
+    ['ended', run.endedAt && shortTime(run.endedAt)],
+    ...Object.entries(run.report ?? {}).flatMap(([name, value]) =>
+      [value].flat().map((part): Fact => [name, typeof part === 'string' ? part : stringifyJson(part)]),
+    ),
+    ...problemFacts(isToldBelow ? undefined : run.problem),
+  ];
+  const parts = run.collections.map((summary) => summaryFacts(summary, run.collections.length > 1, flags));
+  return [facts, ...parts].map(renderFacts).join('\n\n');
+}
+
+function summaryFacts(summary: Summary, isOneOfSeveral: boolean, flags: Flags): Fact[] {
+  const { run, collection, status, fields, columns, notices } = summary;
+  const total = countChanges(summary);
+  const which = isOneOfSeveral ? ['-c', collection] : [];
+  const perField = Object.entries(fields)
+    .sort(([, a], [, b]) => b - a)
+    .map(([field, count]) => `${field} (${formatCount(count)})`);
+  return [
+    ['collection', isOneOfSeveral ? `${collection} (${status})` : collection],
+    ['found', describeCounts(summary)],
+    ['committed', `${formatCount(summary.committed)} of ${plural(total, 'change')}`],
+    ['fields', listOf(perField)],
+    ['new columns', listOf(columns.added)],
+    ['lost columns', listOf(columns.removed)],
+    ...notices.map(({ message }): Fact => ['notice', message]),
+    ...problemFacts(summary.problem),
+    ['changes', total > 0 ? suggest(flags, 'show', run, '--changes', ...which) : ''],
+    ['to go on', status === 'planned' || status === 'held' ? suggest(flags, 'apply', run, ...which) : ''],
+  ];
+}
+
+function problemFacts(problem: Problem | undefined): Fact[] {
+  return [
+    ['problem', problem?.message],
+    ['hint', problem?.hint],
+  ];
+}
+
+function renderFacts(facts: readonly Fact[]): string {
+  const { dim } = paintFor(process.stdout);
+  return facts
+    .flatMap(([label, text]) => (text ? [`${dim(escapeControls(label).padEnd(12))}  ${escapeControls(text)}`] : []))
+    .join('\n');
+}

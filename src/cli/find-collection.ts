@@ -1,0 +1,23 @@
+import type { Engine } from '../changes/engine.ts';
+import type { CollectionView } from '../changes/views.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { didYouMean, plural, quote } from '../core/text.ts';
+
+export async function findCollection(engine: Engine, name: string): Promise<CollectionView> {
+  const all = await engine.listCollections();
+  const found = all.find((collection) => collection.name === name);
+  if (found) return found;
+  const names = all.map((collection) => collection.name);
+  throw new DeltamarkError(
+    'NOT_FOUND',
+    `The environment ${quote(engine.environment)} has no collection ${quote(name)}.`,
+    {
+      hint: `${didYouMean(name, names)}"deltamark collections" lists them.`,
+    },
+  );
+}
+
+/** `5 records`, `1 item`. */
+export function describeSize({ count, holds }: CollectionView): string {
+  return plural(count, holds === 'items' ? 'item' : 'record');
+}

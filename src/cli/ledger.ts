@@ -1,0 +1,42 @@
+import type { Engine } from '../changes/engine.ts';
+import { codeOf } from '../core/errors.ts';
+import { escapeControls, shellWord } from '../core/text.ts';
+import type { LedgerFlags } from './options.ts';
+import { say } from './terminal.ts';
+
+/** What to do where there is no ledger: create one, fail, or stand an empty one in its place that is kept nowhere. */
+export interface Opening {
+  create: boolean | 'in-memory';
+}
+
+/** Opens the ledger for `body`, and closes it. A new one is announced, so that a wrong folder or path is noticed. */
+export async function withEngine<T>(
+  flags: LedgerFlags,
+  { create }: Opening,
+  body: (engine: Engine) => Promise<T>,
+): Promise<T> {
+  const { openEngine } = await import('../app/open-ledger.ts');
+  const environment = flags.env;
+  const engine = await openEngine({ store: flags.store, environment, create: create === true }).catch((error) => {
+    if (create !== 'in-memory' || codeOf(error) !== 'NOT_FOUND') throw error;
+    return openEngine({ store: ':memory:', environment });
+  });
+  try {
+    const { created, location } = engine.store;
+    if (created && create === true) say(`Created a new ledger at ${escapeControls(location)}`);
+    return await body(engine);
+  } finally {
+    await engine.close();
+  }
+}
+
+/** A command line for a message, aimed at the same ledger and environment. */
+export function suggest({ store, env }: LedgerFlags, ...words: string[]): string {
+  // A URL with a password in it must not be printed.
+  const shownStore = store !== undefined && /:\/\/.*(:.*@|password=)/i.test(store) ? 'URL' : store;
+  const where = [
+    ...(shownStore === undefined ? [] : ['--store', shownStore]),
+    ...(env === undefined ? [] : ['--env', env]),
+  ];
+  return ['deltamark', ...words, ...where].map(shellWord).join(' ');
+}

@@ -1,0 +1,91 @@
+import { type Stats, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { quote } from '../core/text.ts';
+import { OUTPUT_FORMATS, type OutputFormat } from '../output/writer.ts';
+import { checkWritable, isSameFile } from './destinations/file.ts';
+import { usageError } from './failure.ts';
+import { atMostOne, oneOf } from './options.ts';
+
+export interface OutputFlags {
+  output?: string;
+  outputFormat?: OutputFormat;
+  outDir?: string;
+  exec?: string;
+  summary?: string;
+  exitCode?: boolean;
+  quiet?: boolean;
+}
+
+const GROUP = 'Output:';
+const PATH_FILES = ['add', 'update', 'delete'].flatMap((op) => [`${op}.csv`, `${op}.jsonl`]);
+
+/** Where changes go, and in which form. */
+export function addOutputOptions(command: Command): Command {
+  return command
+    .optionsGroup(GROUP)
+    .option('-o, --output <file>', 'instead of standard output; the extension picks the format')
+    .option(
+      '--output-format <format>',
+      `${OUTPUT_FORMATS.join(', ')} (default: table on a terminal, else jsonl)`,
+      oneOf('--output-format', OUTPUT_FORMATS),
+    )
+    .option('--out-dir <folder>', 'write the records as add.csv, update.csv and delete.csv (or .jsonl)')
+    .optionsGroup('Options:');
+}
+
+/** `addOutputOptions`, and what a command that finds or releases changes adds to them. */
+export function addOutcomeOptions(command: Command): Command {
+  return addOutputOptions(command)
+    .optionsGroup(GROUP)
+    .option('--exec <command>', 'pipe the changes to a shell command, which must exit with 0')
+    .option('--summary <file>', 'write the summary as JSON, also after a failure')
+    .option('--exit-code', 'exit with 1 if there are changes')
+    .option('-q, --quiet', 'print no summary line')
+    .optionsGroup('Options:');
+}
+
+/** Refuses outputs that exclude each other, cannot be written, or would replace one of `inputs`. */
+export function checkOutputs(flags: OutputFlags & { rejects?: string }, inputs: readonly string[] = []): void {
+  const { output, outputFormat, outDir, exec, summary, rejects } = flags;
+  atMostOne({ '--output': output, '--out-dir': outDir, '--exec': exec }, 'The changes go to one place. Give one.');
+  atMostOne({ '--out-dir': outDir, '--output-format': outputFormat }, 'Its files take the form of the input.');
+  // An unset shell variable must not pass for a command that succeeded.
+  for (const [flag, value] of Object.entries({ output, 'out-dir': outDir, exec, summary, rejects })) {
+    if (value?.trim() === '') throw usageError(`--${flag} is empty.`, 'Give it a value, or leave it out.');
+  }
+  const files = [output, summary, rejects].filter((path) => path !== undefined);
+  for (const path of files) checkWritable(path, 'file');
+  if (outDir !== undefined) checkWritable(outDir, 'folder');
+  const written = outputFiles(flags);
+  for (const [index, path] of written.entries()) checkDistinct(path, [...inputs, ...written.slice(0, index)]);
+}
+
+/** The files that these options replace. */
+export function outputFiles({ output, outDir, summary, rejects }: OutputFlags & { rejects?: string }): string[] {
+  const inFolder = outDir === undefined ? [] : PATH_FILES.map((name) => resolve(outDir, name));
+  return [output, summary, rejects, ...inFolder].filter((path) => path !== undefined);
+}
+
+/** Refuses to write `path` if it is one of the `others`. Devices and pipes may be shared. */
+export function checkDistinct(path: string, others: readonly string[]): void {
+  const stats = statOf(path);
+  if (path === '-' || (stats && !stats.isFile())) return;
+  for (const other of others) {
+    const otherStats = statOf(other);
+    if (stats && otherStats ? isSameFile(stats, otherStats) : resolve(path) === resolve(other)) {
+      throw usageError(
+        `Writing ${quote(path, 300)} would replace a file that this command reads or writes otherwise.`,
+        'Write to another file.',
+      );
+    }
+  }
+}
+
+function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
