@@ -1,6 +1,7 @@
 import type { Json, JsonObject } from '../connectors/json.ts';
 import type { Change, Problem } from '../core/change.ts';
 import type { Value } from '../core/value.ts';
+import type { PipelineSummary } from './summary.ts';
 
 /** An item as the step that made it gave it. Expressions see its value as `$source`. */
 export interface ItemSource {
@@ -9,7 +10,11 @@ export interface ItemSource {
   readonly connector?: string | undefined;
   /** The table or collection that it was read from, if the call named one. */
   readonly table?: string | undefined;
+  /** The source of the item that this one was made from. */
+  readonly parent?: ItemSource | undefined;
 }
+
+export type ReadFrom = Pick<ItemSource, 'connector' | 'table'>;
 
 /** What `find_changes` found. Expressions see the change as `$change`. */
 export interface ItemChange {
@@ -22,6 +27,8 @@ export interface ItemChange {
 export interface FilteredKey {
   readonly collection: string;
   readonly key: Value;
+  /** Present once the item was split: puts `action` off until all its parts have ended, and drops it if one fails. */
+  readonly whenWhole?: ((action: () => Promise<void>) => void) | undefined;
 }
 
 /** Why an item entered `catch`. Expressions see it as `$error`. */
@@ -56,11 +63,11 @@ export interface Item extends Beside {
   /** Return this to filter the item out. */
   drop(): Outcome;
   /** Return this to make an item of each value. They are read only as fast as the next steps take them. */
-  split(values: Iterable<Value> | AsyncIterable<Value>, from?: Omit<ItemSource, 'value'>): Outcome;
+  split(values: Iterable<Value> | AsyncIterable<Value>, from?: ReadFrom): Outcome;
   /** Return this to pass a value on with something new beside it. */
   pass(value: Value, beside: Beside): Outcome;
   /** Throw this to leave the item to a later run. It does not count as failed, and `catch` does not see it. */
-  wait(reason: string): Error;
+  wait(reason: string, hint?: string): Error;
   /** Throw this when no other item can succeed either. The run starts no more, and ends with `error`. */
   stopRun(error: unknown): Error;
 
@@ -76,6 +83,8 @@ export interface Item extends Beside {
   call(call: MethodCall): Promise<Json | AsyncIterable<Json>>;
   /** Repeats `attempt` as the step's `retry` says, while it fails with a retryable error. */
   retry<T>(attempt: () => Promise<T>): Promise<T>;
+  /** Runs another pipeline file as a run of its own, with this item as its input. */
+  callPipeline(path: string, input: Value): Promise<PipelineSummary>;
 }
 
 /** What an item's `drop`, `split` and `pass` give. */
@@ -83,7 +92,7 @@ export class Outcome {
   readonly is:
     | { kind: 'drop' }
     | { kind: 'pass'; value: Value; beside: Beside }
-    | { kind: 'split'; values: Iterable<Value> | AsyncIterable<Value>; from: Omit<ItemSource, 'value'> | undefined };
+    | { kind: 'split'; values: Iterable<Value> | AsyncIterable<Value>; from: ReadFrom | undefined };
 
   constructor(is: Outcome['is']) {
     this.is = is;

@@ -3,7 +3,7 @@ import type { Ledger } from '../changes/public.ts';
 import type { ConnectorDefinition } from '../connectors/connector.ts';
 import type { Value } from '../core/value.ts';
 import type { StepDefinition } from './step.ts';
-import type { PipelineEvent } from './summary.ts';
+import type { PipelineEvent, PipelineSummary } from './summary.ts';
 
 export interface ValidateOptions {
   /** The settings of connector slots, by slot name: a file's path, or what such a file holds. */
@@ -35,6 +35,8 @@ export interface RunOptions extends Omit<PipelineOptions, 'ledger' | 'store' | '
   runId?: string | undefined;
   /** In a dry run: `find_changes` gives every record as an add, and `filter_changes` passes every item. */
   everyRecord?: boolean | undefined;
+  /** Is called when the run has ended, and its connectors are still open. */
+  afterRun?: ((summary: PipelineSummary) => Promise<void>) | undefined;
   /** Stands between the steps and each run that is started, those of called pipelines too. */
   wrapRun?: ((run: EngineRun, engine: Engine) => EngineRun) | undefined;
 }

@@ -3,10 +3,11 @@ import type { Engine, EngineRun } from '../changes/engine.ts';
 import type { Records } from '../changes/public.ts';
 import type { Connection, ConnectorDefinition } from '../connectors/connector.ts';
 import type { JsonObject } from '../connectors/json.ts';
+import type { Findings } from '../core/change.ts';
 import type { Notice } from '../core/notice.ts';
 import type { Fields, Value } from '../core/value.ts';
 import type { Item, ItemChange, Outcome } from './item.ts';
-import type { LogLevel, PipelineSummary } from './summary.ts';
+import type { LogLevel } from './summary.ts';
 
 /** A connector slot, open for the length of the run. */
 export interface Slot {
@@ -20,10 +21,16 @@ export interface Slot {
 export interface StepContext {
   readonly pipeline: string;
   readonly step: string;
+  /** The pipeline file that was asked to run, which may have called this one. */
+  readonly entry: string;
+  /** This pipeline's own file. */
+  readonly file: string;
   /** The folder of the pipeline's file. Relative paths start here. */
   readonly directory: string;
   readonly engine: Engine;
   readonly run: EngineRun;
+  /** The run of `entry`, which outlasts those that it calls. */
+  readonly entryRun: EngineRun;
   readonly dryRun: boolean;
   /** The run is to see every record, changed or not. Only dry runs do. */
   readonly everyRecord: boolean;
@@ -35,6 +42,8 @@ export interface StepContext {
   connector(name: string): Slot;
   /** Adds to a count of this step's own, such as `created`. */
   count(name: string, by?: number): void;
+  /** Says how many records a step that takes them all at once has read so far. */
+  progress(records: number): void;
   /** A notice that repeats an earlier one is dropped. */
   notice(notice: Notice): void;
   log(level: LogLevel, message: string, data?: Value): void;
@@ -42,10 +51,8 @@ export interface StepContext {
   wouldWrite(write: Fields): void;
   /** Takes the run's secrets out of a text that is to be stored. Logs, notices and errors need none of this. */
   scrub(text: string): string;
-  /** State that the steps of one run share: `make` is called once for each `key`. */
-  shared<T>(key: object | symbol, make: () => T): T;
-  /** Runs another pipeline file as a run of its own. */
-  callPipeline(path: string, input: Value): Promise<PipelineSummary>;
+  /** State that the steps of one run share, or also those of calling and called runs. `make` is called once a key. */
+  shared<T>(key: object | symbol, make: () => T, among?: 'run' | 'all-runs'): T;
 }
 
 /** A value becomes the item; `undefined` passes the item on unchanged. */
@@ -62,6 +69,8 @@ export interface StepHandler<Config = unknown> extends Lifetime {
   /** A throw fails this item alone. The call is repeated only if the error is `retryable` and nothing was written. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a step that only acts returns nothing
   run(item: Item, config: Config): StepResult | void | Promise<StepResult | void>;
+  /** The records that `run` would split into, for a comparison that follows at once and need not parse them all. */
+  extract?(config: Config): Records;
 }
 
 /** A change on its way down the paths. Exactly one of its methods is called, once all its items have ended. */
@@ -73,9 +82,11 @@ export interface Delivery extends ItemChange {
 /** A step that takes all items at once and gives changes. The two phases may run in different processes. */
 export interface CompareHandler<Config = unknown> extends Lifetime {
   /** Reads every record and stages the changes. `records` throws if an item was lost on its way here. */
-  stage(records: Records, config: Config): Promise<void>;
-  /** Releases the staged changes, or those from index `from` up to `to`, a batch at a time. */
-  release(config: Config, range?: { from: number; to: number }): AsyncIterable<Delivery[]>;
+  stage(records: Records, config: Config, item: Item): Promise<Findings>;
+  /** Whether the input need not be whole, so that an item that was lost on its way does no harm. */
+  isPartial(config: Config): boolean;
+  /** Releases the staged changes, or those from index `from` up to `to`. Leaving early leaves the rest in no doubt. */
+  release(config: Config, range?: { from: number; to: number }): AsyncIterable<Delivery>;
 }
 
 /** A function that every expression can call. An error that it throws reaches the runner as it is. */
@@ -87,6 +98,8 @@ export interface ExpressionFunction {
   readonly summary: string;
   /** `item` and `context` are those of the step whose expression calls it. An absent argument is `undefined`. */
   call(args: readonly (Value | undefined)[], item: Item, context: StepContext): unknown;
+  /** Is given the literal parts of a first argument that is written as an object. */
+  check?(known: JsonObject, context: CheckContext): void;
 }
 
 /** Reports what is wrong with a step before anything runs. `path` leads to the place within `config`. */
@@ -94,8 +107,14 @@ export interface CheckContext {
   problem(path: readonly string[], message: string): void;
   /** Reports a slot that the pipeline lacks. Gives the slot's connector, where that is known. */
   connector(path: readonly string[], name: unknown): ConnectorDefinition | undefined;
-  /** Whether `config` has this key, be its value known or not. True also where that cannot be told. */
-  mayHave(key: string): boolean;
+  /** Whether `config` has a value at this path, be it known or not. True also where that cannot be told. */
+  mayHave(...path: string[]): boolean;
+  /** Reports what is known not to fit `schema`, in the object at `path` less the keys `except`. */
+  conforms(path: readonly string[], schema: z.ZodType, except?: readonly string[]): void;
+  /** Says why this one step cannot be spread over machines, although its type can. */
+  keepLocal(reason: string): void;
+  /** Has another pipeline file checked too. */
+  calls(path: readonly string[], file: string): void;
 }
 
 /** The one declaration behind a step's types, validation, reference page and JSON Schema. */
@@ -107,6 +126,8 @@ interface Declaration<Schema extends z.ZodType> {
   readonly description?: string;
   /** Usually a strict object whose fields each have a description. Without it, any `config` is passed on. */
   readonly config?: Schema;
+  /** `config` is an expression whose result is used as it is, rather than settings. */
+  readonly computes?: boolean;
   /** Each is YAML for a list of steps. They may use the slots `source` (SQLite) and `destination` (Freshdesk). */
   readonly examples?: readonly string[];
   /** `config` may hold an `ExactNumber`. Otherwise such a number arrives as text, as connectors want it. */
@@ -115,6 +136,10 @@ interface Declaration<Schema extends z.ZodType> {
   readonly expands?: readonly string[];
   /** How many items the step takes at once, unless the pipeline says. The default is 1. */
   readonly concurrency?: number;
+  /** `run` only queues its work for a batch, so the next item may enter as soon as it has been called. */
+  readonly batches?: boolean;
+  /** `run` is called in the order in which the items entered, whatever the step's concurrency. */
+  readonly ordered?: boolean;
   /**
    * The step honours `dryRun` and says `item.wrote()` itself, or writes nothing. Any other step is taken to write on
    * every call, and a dry run shows it instead of running it.
@@ -122,6 +147,10 @@ interface Declaration<Schema extends z.ZodType> {
   readonly tracksWrites?: boolean;
   /** Why the step's items cannot be spread over machines, if they cannot. */
   readonly local?: string;
+  /** The step must see every item of a run, so only the steps after it are spread over machines. */
+  readonly stages?: boolean;
+  /** Keys of `config` that hold maps. A field of theirs whose expression matches nothing is worth a notice. */
+  readonly gapless?: readonly string[];
   readonly functions?: readonly ExpressionFunction[];
   /** `known` is the literal `config`, or the literal parts of its expression. The schema has not been applied. */
   check?(known: JsonObject, context: CheckContext): void;
@@ -129,7 +158,11 @@ interface Declaration<Schema extends z.ZodType> {
 
 export interface ItemStep<Schema extends z.ZodType = z.ZodType> extends Declaration<Schema> {
   readonly kind?: 'item';
-  create(context: StepContext): StepHandler<z.output<Schema>> | Promise<StepHandler<z.output<Schema>>>;
+  /** `literal` is the `config` of every item, unless it is an expression. */
+  create(
+    context: StepContext,
+    literal: z.output<Schema> | undefined,
+  ): StepHandler<z.output<Schema>> | Promise<StepHandler<z.output<Schema>>>;
 }
 
 /** Has the paths `add`, `update` and `delete`. */

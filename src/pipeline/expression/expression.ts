@@ -1,0 +1,118 @@
+import jsonata from 'jsonata';
+import { codeOf, DeltamarkError } from '../../core/errors.ts';
+import { toValue } from '../../core/serialize.ts';
+import type { Value } from '../../core/value.ts';
+import type { Item } from '../item.ts';
+import type { ExpressionFunction, StepContext } from '../step.ts';
+import { boundedRegex } from './bounded-regex.ts';
+import { teachExactNumbers } from './exact-numbers.ts';
+import type { Syntax } from './syntax.ts';
+
+export const DEFAULT_EXPRESSION_MS = 5000;
+/** Recursion without end would otherwise fill the memory long before the time is up. */
+const MAX_DEPTH = 20_000;
+
+export interface ExpressionSettings {
+  readonly functions: readonly ExpressionFunction[];
+  /** How long one evaluation may take, apart from the calls that it awaits. */
+  readonly limitMs: number;
+}
+
+/** A JSONata expression. Evaluations may overlap. */
+export class Expression {
+  readonly syntax: Syntax;
+  readonly #text: string;
+  readonly #settings: ExpressionSettings;
+  readonly #idle: Evaluator[] = [];
+
+  /** Throws JSONata's own error, with `message` and `position`, if `text` is no expression. */
+  constructor(text: string, settings: ExpressionSettings) {
+    this.syntax = jsonata(text).ast() as Syntax;
+    this.#text = text;
+    this.#settings = settings;
+  }
+
+  /** `undefined` if nothing matched. Settles only when every call that the expression made has. */
+  async evaluate(item: Item, context: StepContext): Promise<Value | undefined> {
+    const evaluator = this.#idle.pop() ?? new Evaluator(this.#text, this.#settings);
+    let result: unknown;
+    try {
+      result = await evaluator.evaluate(item, context);
+    } catch (error) {
+      await evaluator.abandon();
+      throw this.#explain(error);
+    }
+    this.#idle.push(evaluator);
+    return result === undefined ? undefined : toValue(result);
+  }
+
+  #explain(error: unknown): unknown {
+    if (error instanceof Error) return error;
+    const { message, position } = error as { message?: string; position?: number };
+    if (codeOf(error) === 'D1012') {
+      return new DeltamarkError('LIMIT_EXCEEDED', `The expression ran for more than ${this.#settings.limitMs} ms.`, {
+        hint: "Look for an endless loop or a pattern that backtracks, or raise the step's expression_timeout_ms.",
+      });
+    }
+    // `$error` and `$assert` carry the user's own words.
+    const own = codeOf(error) === 'D3137' || codeOf(error) === 'D3141';
+    const line = this.#text.slice(0, position).split('\n').length;
+    const place = position !== undefined && this.#text.trim().includes('\n') ? ` on its line ${line}` : '';
+    return new DeltamarkError('ITEM_FAILED', own ? String(message) : `The expression failed${place}: ${message}.`, {
+      hint: 'Mend the record, or have the expression allow for such a one.',
+    });
+  }
+}
+
+/** A compiled expression that serves one evaluation at a time, so that each has a time limit of its own. */
+class Evaluator {
+  readonly #compiled: jsonata.Expression;
+  readonly #options: jsonata.JsonataOptions & { timeout: number };
+  readonly #limitMs: number;
+  readonly #calls = new Set<Promise<unknown>>();
+  #creditedUntil = 0;
+  #scope: { item: Item; context: StepContext } | undefined;
+
+  constructor(text: string, { functions, limitMs }: ExpressionSettings) {
+    this.#limitMs = limitMs;
+    this.#options = { timeout: limitMs, stack: MAX_DEPTH, RegexEngine: boundedRegex(limitMs) };
+    this.#compiled = jsonata(text, this.#options);
+    teachExactNumbers(this.#compiled);
+    for (const definition of functions) {
+      // One declared parameter: `$map` passes a function as many arguments as it declares.
+      const call = (first: unknown, ...rest: unknown[]): unknown => this.#call(definition, [first, ...rest]);
+      this.#compiled.registerFunction(definition.name, call);
+    }
+  }
+
+  evaluate(item: Item, context: StepContext): Promise<unknown> {
+    this.#scope = { item, context };
+    this.#options.timeout = this.#limitMs;
+    const bindings: Record<string, unknown> = { source: item.source?.value, change: item.change?.change };
+    // Outside `catch`, `$error` stays JSONata's function.
+    if (item.error) bindings.error = item.error;
+    return this.#compiled.evaluate({ input: item.value }, bindings);
+  }
+
+  /** The parts of an object are evaluated side by side, so one may still be at work when another has failed. */
+  async abandon(): Promise<void> {
+    this.#scope = undefined;
+    await Promise.allSettled(this.#calls);
+  }
+
+  #call(definition: ExpressionFunction, args: unknown[]): unknown {
+    if (!this.#scope) throw new Error('The expression has failed already.');
+    if (this.#calls.size === 0) this.#creditedUntil = Date.now();
+    const values = args.map((argument) => (argument === undefined ? undefined : toValue(argument)));
+    const result = definition.call(values, this.#scope.item, this.#scope.context);
+    if (!(result instanceof Promise)) return result;
+    this.#calls.add(result);
+    return result.finally(() => {
+      this.#calls.delete(result);
+      // JSONata reads its limit anew at each node, so adding the wait to it leaves the wait out.
+      const now = Date.now();
+      this.#options.timeout += now - this.#creditedUntil;
+      this.#creditedUntil = now;
+    });
+  }
+}

@@ -1,0 +1,8 @@
+import { hash } from 'node:crypto';
+import { canonicalJson } from '../core/json.ts';
+import type { Value } from '../core/value.ts';
+
+/** The SHA-256, in hex, of key-sorted JSON. Users store these, so the result must never change. */
+export function hashOf(value: Value): string {
+  return hash('sha256', canonicalJson(value));
+}

@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { DEFAULT_EXPRESSION_MS } from '../expression/expression.ts';
+import type { StepDefinition } from '../step.ts';
+
+// The keys of a pipeline's file, apart from those that its steps and connectors declare.
+
+const milliseconds = z.int().min(0).max(3_600_000);
+
+const cron = z.string().min(1).describe('A cron pattern of five fields, or of six with seconds first.');
+
+export const pipelineForm = z.strictObject({
+  name: z.string().min(1).optional().describe("Names the pipeline's runs. The default is the file's name."),
+  description: z.string().optional().describe('What the pipeline is for.'),
+  schedule: z
+    .union([
+      cron,
+      z.strictObject({ cron, timezone: z.string().optional().describe('An IANA time zone, such as Europe/Berlin.') }),
+    ])
+    .optional()
+    .describe('When `deltamark serve --pipelines` runs it.'),
+  connectors: z.unknown().optional().describe('The connector slots, by name.'),
+  steps: z.array(z.unknown()).min(1).describe('The steps that each item passes, in order.'),
+});
+
+export const stepForm = z.strictObject({
+  name: z.string().min(1).optional().describe('Names the step in counts and failures. The default is its type.'),
+  type: z.string().describe('Which step this is.'),
+  description: z.string().optional().describe('What the step is for.'),
+  config: z
+    .unknown()
+    .optional()
+    .describe('A map of literals, or a JSONata expression that is evaluated for each item.'),
+  concurrency: z
+    .int()
+    .min(1)
+    .max(1000)
+    .optional()
+    .describe('How many items the step works on at once. The default is 1.'),
+  retry: z
+    .strictObject({
+      attempts: z.int().min(1).max(100).default(4).describe('How often to try in all.'),
+      delay_ms: milliseconds.default(250).describe('The wait after the first failure. It doubles each time.'),
+      max_delay_ms: milliseconds.default(30_000).describe('The longest wait, unless the system asks for more.'),
+    })
+    .prefault({})
+    .describe('How to repeat what failed and certainly had no effect.'),
+  expression_timeout_ms: milliseconds
+    .min(1)
+    .default(DEFAULT_EXPRESSION_MS)
+    .describe('How long the expression may take for one item, apart from the calls that it awaits.'),
+});
+
+const list = (description: string): z.ZodType => z.array(z.unknown()).nullish().describe(description);
+
+/** The lists of steps that each kind of step holds. */
+export const BRANCHES = {
+  item: {},
+  compare: {
+    add: list('Steps for a new record.'),
+    update: list('Steps for a changed record.'),
+    delete: list('Steps for a record that has gone. `input` is the stored record.'),
+  },
+  guard: {
+    steps: z.array(z.unknown()).min(1).describe('The steps to try.'),
+    catch: list('Steps for an item that failed in one of them.'),
+  },
+} as const satisfies Record<string, Record<string, z.ZodType>>;
+
+const handled = z
+  .boolean()
+  .default(false)
+  .describe('An item that has passed `catch` counts as a success, and goes on.');
+
+const FORMS = {
+  item: stepForm,
+  compare: stepForm.omit({ concurrency: true }).extend(BRANCHES.compare),
+  guard: stepForm.pick({ name: true, type: true, description: true }).extend({ ...BRANCHES.guard, handled }),
+};
+
+export function formOf(definition: StepDefinition): z.ZodObject {
+  return FORMS[definition.kind ?? 'item'];
+}

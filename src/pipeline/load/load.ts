@@ -1,0 +1,150 @@
+import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, join, parse, resolve } from 'node:path';
+import { DeltamarkError } from '../../core/errors.ts';
+import { toValue } from '../../core/serialize.ts';
+import { plural, quote } from '../../core/text.ts';
+import { type Fields, isFields } from '../../core/value.ts';
+import { explainIssues } from '../issues.ts';
+import type { Plan } from '../plan.ts';
+import type { PipelineProblem } from '../summary.ts';
+import type { Scope } from './config.ts';
+import { pipelineForm } from './form.ts';
+import type { Loading } from './loading.ts';
+import { planSchedule } from './schedule.ts';
+import { definitionOf, type Layers, layersIn, planSlot, stackLayers } from './slots.ts';
+import { planSteps } from './steps.ts';
+import { YamlFile } from './yaml-file.ts';
+
+/** Where a pipeline is loaded from. */
+interface Caller {
+  /** The slots of the calling pipeline, and those of the connectors file. */
+  readonly inherited: Layers;
+  readonly given: Layers;
+  /** The files that led here, so that one that calls itself is checked once. */
+  readonly chain: readonly string[];
+}
+
+/** Reads a pipeline's files, and nothing else. */
+export class Loader {
+  readonly #loading: Loading;
+  readonly #problems: PipelineProblem[] = [];
+
+  constructor(loading: Loading) {
+    this.#loading = loading;
+  }
+
+  /** Checks a pipeline, its connectors and the pipelines that it calls. There is a plan unless there is an error. */
+  async check(path: string): Promise<{ plan: Plan | undefined; problems: PipelineProblem[] }> {
+    const plan = await this.#plan(path, { inherited: new Map(), given: await this.#given(), chain: [] });
+    const problems = this.#sorted();
+    return { plan: problems.some(isError) ? undefined : plan, problems };
+  }
+
+  /** Rejects with every problem, as `INVALID_CONFIG`. */
+  async load(path: string): Promise<Plan> {
+    const { plan, problems } = await this.check(path);
+    if (!plan) throw invalidPipeline(path, problems);
+    return plan;
+  }
+
+  async #given(): Promise<Layers> {
+    const { connectors } = this.#loading;
+    if (typeof connectors === 'string') return layersIn(await YamlFile.read(connectors, this.#problems), []);
+    const file = new YamlFile('the connectors option', process.cwd(), this.#problems);
+    file.value = toValue(connectors ?? {});
+    return layersIn(file, []);
+  }
+
+  async #plan(path: string, caller: Caller): Promise<Plan | undefined> {
+    const loading = this.#loading;
+    const file = await YamlFile.read(path, this.#problems);
+    const top = checkedTop(file);
+    if (!top) return undefined;
+    const inline = layersIn(file, ['connectors']);
+    const layers = stackLayers(caller.inherited, inline, caller.given);
+    const known = new Map([...layers].map(([name, stack]) => [name, definitionOf(stack, loading)]));
+    const scope: Scope = { file, loading, slots: known, texts: new Set(), calls: [] };
+    const steps = await planSteps(top.steps, ['steps'], scope);
+    // A connectors file may serve many pipelines. What this one does not use need not be complete.
+    const used = [...layers].filter(([name]) => inline.has(name) || scope.texts.has(name));
+    const slots = used.flatMap(([name, stack]) => planSlot(name, stack, loading) ?? []);
+    const schedule = await planSchedule(top.schedule, file);
+    const chain = [...caller.chain, resolve(path)];
+    return {
+      name: typeof top.name === 'string' ? top.name : parse(path).name,
+      description: typeof top.description === 'string' ? top.description : undefined,
+      schedule,
+      file: path,
+      directory: file.directory,
+      slots,
+      steps,
+      called: await this.#planCalls(scope, { inherited: layers, given: caller.given, chain }),
+    };
+  }
+
+  async #planCalls({ file, calls }: Scope, caller: Caller): Promise<Plan['called']> {
+    const locate = (path: string): string => (isAbsolute(path) ? path : join(dirname(file.name), path));
+    const plans = new Map<string, Promise<Plan>>();
+    for (const { path, spot } of calls) {
+      if (plans.has(path) || caller.chain.includes(resolve(locate(path)))) continue;
+      if (!existsSync(locate(path))) file.report(spot, `There is no file ${quote(locate(path), 200)}.`);
+      else {
+        const plan = await this.#plan(locate(path), caller);
+        if (plan) plans.set(path, Promise.resolve(plan));
+      }
+    }
+    return (path) => {
+      if (!plans.has(path)) plans.set(path, this.#planLate(locate(path), caller));
+      return plans.get(path)!;
+    };
+  }
+
+  /** A file whose name only a run can tell. */
+  async #planLate(path: string, caller: Caller): Promise<Plan> {
+    const loader = new Loader(this.#loading);
+    const plan = await loader.#plan(path, caller);
+    // A problem with an inherited slot is reported by the file that holds it, and so to this loader.
+    const problems = [...loader.#sorted(), ...this.#sorted().filter(isError)];
+    if (!plan || problems.some(isError)) throw invalidPipeline(path, problems);
+    return plan;
+  }
+
+  #sorted(): PipelineProblem[] {
+    const problems = [...this.#problems];
+    const files = [...new Set(problems.map(({ file }) => file))];
+    return problems
+      .sort((a, b) => files.indexOf(a.file) - files.indexOf(b.file) || a.line - b.line || a.column - b.column)
+      .map((problem) => ({ ...problem, message: this.#loading.secrets.scrub(problem.message) }));
+  }
+}
+
+function checkedTop(file: YamlFile): Fields | undefined {
+  const { value } = file;
+  if (value === undefined) return undefined;
+  if (!isFields(value)) return void file.report({ path: [] }, 'A pipeline is a map with "steps".');
+  // Keys that begin with "x-" are a place for YAML anchors.
+  const top = Object.fromEntries(Object.entries(value).filter(([key]) => !key.startsWith('x-')));
+  const { error } = pipelineForm.safeParse(top);
+  for (const issue of error ? explainIssues(error, pipelineForm, top, 'The pipeline') : [])
+    file.report(issue, issue.message);
+  return top;
+}
+
+function isError({ severity }: PipelineProblem): boolean {
+  return severity === 'error';
+}
+
+export function formatProblem({ file, line, column, severity, message }: PipelineProblem): string {
+  return `${file}:${line}:${column}: ${severity === 'warning' ? 'warning: ' : ''}${message}`;
+}
+
+function invalidPipeline(path: string, problems: PipelineProblem[]): DeltamarkError {
+  const lines = [
+    `${path} cannot be run. It has ${plural(problems.length, 'problem')}:`,
+    ...problems.map(formatProblem),
+  ];
+  return new DeltamarkError('INVALID_CONFIG', lines.join('\n'), {
+    hint: 'Nothing was read or written. `deltamark validate` checks a pipeline without running it.',
+    details: { problems },
+  });
+}

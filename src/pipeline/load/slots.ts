@@ -1,0 +1,119 @@
+import type { z } from 'zod';
+import type { ConnectorDefinition } from '../../connectors/connector.ts';
+import type { JsonObject } from '../../connectors/json.ts';
+import { secretsOf } from '../../connectors/secrets.ts';
+import { didYouMean, listOf, quote } from '../../core/text.ts';
+import { type Fields, isFields, setField } from '../../core/value.ts';
+import { type Path, valueAt } from '../issues.ts';
+import { plainJson } from '../plain-json.ts';
+import type { PlannedSlot } from '../plan.ts';
+import type { Loading } from './loading.ts';
+import { certainIssues } from './sketch-check.ts';
+import { expandVariables } from './variables.ts';
+import type { YamlFile } from './yaml-file.ts';
+
+/** What one file says about a slot. */
+export interface Layer {
+  readonly file: YamlFile;
+  readonly path: Path;
+  readonly settings: Fields;
+}
+
+/** For each slot, what is said about it. A later layer overrides an earlier one. */
+export type Layers = ReadonlyMap<string, readonly Layer[]>;
+
+export function layersIn(file: YamlFile, at: Path): Layers {
+  const slots = valueAt(file.value, at) ?? {};
+  if (!isFields(slots)) file.report({ path: at }, 'Connectors are a map from the name of each slot to its settings.');
+  const layers = new Map<string, Layer[]>();
+  for (const [name, settings] of Object.entries(isFields(slots) ? slots : {})) {
+    const path = [...at, name];
+    if (settings !== null && !isFields(settings))
+      file.report({ path }, `The settings of ${quote(name)} must be a map.`);
+    layers.set(name, [{ file, path, settings: isFields(settings) ? settings : {} }]);
+  }
+  return layers;
+}
+
+/** A slot that says no more than its type takes its settings from the calling pipeline. */
+export function stackLayers(inherited: Layers, inline: Layers, given: Layers): Layers {
+  const names = new Set([...inherited.keys(), ...inline.keys(), ...given.keys()]);
+  return new Map(
+    [...names].map((name) => {
+      const own = inline.get(name) ?? [];
+      const below = own.some(hasSettings) ? own : [...own, ...(inherited.get(name) ?? [])];
+      const layers = [...below, ...(given.get(name) ?? [])];
+      // Settings for one type of connector mean nothing to another.
+      const type = typeOf(layers)?.settings.type;
+      return [name, layers.filter(({ settings }) => (settings.type ?? type) === type)];
+    }),
+  );
+}
+
+export function definitionOf(layers: readonly Layer[], loading: Loading): ConnectorDefinition | undefined {
+  return loading.plugins.connectors.get(String(typeOf(layers)?.settings.type));
+}
+
+/** Checks a slot's settings, and tells `loading` their secrets. Undefined if the slot cannot be opened. */
+export function planSlot(name: string, layers: readonly Layer[], loading: Loading): PlannedSlot | undefined {
+  const definition = definitionOf(layers, loading);
+  if (!definition) return void reportType(name, layers, loading);
+  const expanded = layers.map(({ file, path, settings }) => expandVariables(settings, file, path, loading));
+  const { type: _, ...merged } = Object.assign({}, ...expanded.map(({ value }) => plainJson(value))) as JsonObject;
+  const settings = coerced(merged, definition.settings);
+  for (const secret of secretsOf(definition.settings, settings)) loading.secrets.add(secret);
+  const owner = (key: unknown): Layer | undefined =>
+    layers.findLast((layer) => Object.hasOwn(layer.settings, String(key)));
+  const last = layers.at(-1)!;
+
+  const parsed = definition.settings.safeParse(settings);
+  // A relative path starts at the file that names it.
+  const { directory } = (owner('path') ?? last).file;
+  if (parsed.success) return { name, definition, settings: parsed.data, directory };
+  if (!layers.some(hasSettings)) {
+    const message = `The connector ${quote(name)} has no settings. Give them here, or in a file with --connectors.`;
+    return void last.file.report({ path: last.path }, message, loading.connectors ? 'error' : loading.missing);
+  }
+  const sketch = { known: settings, holes: expanded.flatMap(({ holes }) => holes) };
+  for (const issue of certainIssues(sketch, definition.settings, `The connector ${quote(name)}`)) {
+    const { file, path } = owner(issue.path[0]) ?? last;
+    file.report({ path: [...path, ...issue.path], atKey: issue.atKey }, issue.message);
+  }
+  return undefined;
+}
+
+function hasSettings({ settings }: Layer): boolean {
+  return Object.keys(settings).some((key) => key !== 'type');
+}
+
+function typeOf(layers: readonly Layer[]): Layer | undefined {
+  return layers.findLast(({ settings }) => settings.type !== undefined);
+}
+
+function reportType(name: string, layers: readonly Layer[], loading: Loading): void {
+  const types = [...loading.plugins.connectors.keys()];
+  const { file, path, settings } = typeOf(layers) ?? layers.at(-1)!;
+  const choices = `The types are ${listOf(types, 'and', 20)}.`;
+  if (settings.type === undefined) {
+    const severity = layers.some(hasSettings) || loading.connectors ? 'error' : loading.missing;
+    file.report({ path }, `The connector ${quote(name)} needs a "type". ${choices}`, severity);
+  } else {
+    const type = String(settings.type);
+    const advice = didYouMean(type, types) || choices;
+    file.report({ path: [...path, 'type'] }, `Unknown connector type ${quote(type)}. ${advice}`.trim());
+  }
+}
+
+/** A variable is always text, and a password may look like a number. Each becomes what its setting wants. */
+function coerced(settings: JsonObject, schema: z.ZodType): JsonObject {
+  for (const issue of schema.safeParse(settings).error?.issues ?? []) {
+    const path = issue.path as Path;
+    const [owner, found] = [valueAt(settings, path.slice(0, -1)), valueAt(settings, path)];
+    if (issue.code !== 'invalid_type' || !isFields(owner)) continue;
+    const [key, text] = [String(path.at(-1)), String(found)];
+    if (issue.expected === 'string' && typeof found === 'number') setField(owner, key, text);
+    if (issue.expected === 'number' && /^\d+(\.\d+)?$/.test(text)) setField(owner, key, Number(text));
+    if (issue.expected === 'boolean' && /^(true|false)$/.test(text)) setField(owner, key, text === 'true');
+  }
+  return settings;
+}

@@ -1,0 +1,59 @@
+import type { ConnectorDefinition } from '../connectors/connector.ts';
+import type { Expression } from './expression/expression.ts';
+import type { Path } from './issues.ts';
+import type { StepDefinition } from './step.ts';
+import type { PipelineOutline, StepOutline } from './summary.ts';
+
+// A pipeline that was read and checked. It holds nothing open, and can be run any number of times.
+
+export interface Plugins {
+  readonly steps: ReadonlyMap<string, StepDefinition>;
+  readonly connectors: ReadonlyMap<string, ConnectorDefinition>;
+}
+
+export interface RetryPolicy {
+  readonly attempts: number;
+  readonly delay_ms: number;
+  readonly max_delay_ms: number;
+}
+
+export interface PlannedStep {
+  readonly name: string;
+  readonly definition: StepDefinition;
+  /** A literal has been through the definition's schema. `wanted` are the computed fields under `gapless` keys. */
+  readonly config:
+    | { readonly literal: unknown }
+    | { readonly expression: Expression; readonly wanted: readonly Path[] };
+  /** Why the step cannot be spread over machines, if it cannot. */
+  readonly local: string | undefined;
+  readonly concurrency: number;
+  readonly retry: RetryPolicy;
+  readonly handled: boolean;
+  /** Nested steps, by the name of their list. */
+  readonly branches: Readonly<Record<string, readonly PlannedStep[]>>;
+}
+
+export interface PlannedSlot {
+  readonly name: string;
+  readonly definition: ConnectorDefinition;
+  readonly settings: unknown;
+  readonly directory: string;
+}
+
+export interface Plan extends Omit<PipelineOutline, 'steps'> {
+  readonly file: string;
+  readonly directory: string;
+  readonly slots: readonly PlannedSlot[];
+  readonly steps: readonly PlannedStep[];
+  /** The plan of a pipeline that this one calls, by the path that it gives. Rejects if that file has problems. */
+  called(path: string): Promise<Plan>;
+}
+
+export function outlineOf({ name, description, schedule, steps }: Plan): PipelineOutline {
+  return { name, ...(description && { description }), ...(schedule && { schedule }), steps: steps.map(outlineOfStep) };
+}
+
+function outlineOfStep({ name, definition: { type }, local, branches }: PlannedStep): StepOutline {
+  const nested = Object.entries(branches).map(([branch, steps]) => [branch, steps.map(outlineOfStep)]);
+  return { name, type, ...(local && { local }), branches: Object.fromEntries(nested) };
+}
