@@ -1,0 +1,80 @@
+import type { Op } from '../../core/change.ts';
+import type { PlannedStep } from '../plan.ts';
+import type { CompareHandler, StepContext, StepHandler } from '../step.ts';
+import type { StepCounts } from '../summary.ts';
+import { Gate } from './gate.ts';
+
+// A pipeline's steps as one run walks them. Each node knows the next, so nesting costs the walk nothing.
+
+/** How many items may wait for their batch at one step. */
+const BACKLOG = 1000;
+
+/** A step of one run. */
+export interface Station {
+  readonly step: PlannedStep;
+  readonly context: StepContext;
+  readonly counts: StepCounts;
+}
+
+export interface Work extends Station {
+  readonly kind: 'work';
+  readonly handler: StepHandler;
+  /** An item holds its place here until it has one at the next step. That is all the back-pressure there is. */
+  readonly places: Gate;
+  /** Limits how many items are between entering and the call of `run`: in a step that batches, or keeps their order. */
+  readonly turns: Gate | undefined;
+  readonly next: Node;
+}
+
+export interface Comparison extends Station {
+  readonly kind: 'compare';
+  readonly handler: CompareHandler;
+  readonly paths: Readonly<Record<Op, Node>>;
+}
+
+export interface Catcher extends Station {
+  readonly kind: 'try';
+  readonly body: Node;
+  readonly rescue: Node;
+}
+
+export type Node =
+  | Work
+  | Comparison
+  | Catcher
+  | { readonly kind: 'end-try' | 'end-catch'; readonly counts: StepCounts; readonly next: Node }
+  | { readonly kind: 'end' };
+
+export interface Graph {
+  /** Where each of the file's own steps begins, and then the end. */
+  readonly entries: readonly Node[];
+  /** In the order of the file. */
+  readonly handlers: readonly (StepHandler | CompareHandler)[];
+}
+
+export type Handlers = Map<PlannedStep, Station & { handler: StepHandler | CompareHandler | undefined }>;
+
+/** `made` holds every step, nested ones too, in the order of the file. */
+export function linkGraph(steps: readonly PlannedStep[], made: Handlers): Graph {
+  const chain = (list: readonly PlannedStep[] = [], end: Node): Node => list.reduceRight(link, end);
+  function link(next: Node, step: PlannedStep): Node {
+    const { handler, ...station } = made.get(step)!;
+    const { definition, branches, concurrency } = step;
+    const { counts } = station;
+    if (definition.kind === 'guard') {
+      const body = chain(branches.steps, { kind: 'end-try', counts, next });
+      return { kind: 'try', ...station, body, rescue: chain(branches.catch, { kind: 'end-catch', counts, next }) };
+    }
+    if (definition.kind === 'compare') {
+      const [add, update] = [chain(branches.add, next), chain(branches.update, next)];
+      const paths = { add, update, delete: chain(branches.delete, next) };
+      return { kind: 'compare', ...station, handler: handler as CompareHandler, paths };
+    }
+    const places = new Gate(definition.batches ? BACKLOG : concurrency);
+    const turns = definition.ordered ? new Gate(1) : definition.batches ? new Gate(concurrency) : undefined;
+    return { kind: 'work', ...station, handler: handler as StepHandler, places, turns, next };
+  }
+  const entries: Node[] = [{ kind: 'end' }];
+  for (const step of steps.toReversed()) entries.unshift(link(entries[0]!, step));
+  return { entries, handlers: [...made.values()].flatMap(({ handler }) => handler ?? []) };
+}

@@ -1,0 +1,81 @@
+import { setMaxListeners } from 'node:events';
+import { DeltamarkError, type ErrorCode } from '../../core/errors.ts';
+
+/** Thrown for an item that waits for a later run. */
+export class Waiting extends Error {
+  readonly hint: string;
+
+  constructor(reason: string, hint: string) {
+    super(reason);
+    this.hint = hint;
+  }
+}
+
+/** Thrown to end the run with `cause`. */
+export class StopRun extends Error {}
+
+/** After one of these no other item can succeed. */
+const FATAL: readonly ErrorCode[] = [
+  'CONNECTOR_UNAVAILABLE',
+  'MISSING_DRIVER',
+  'RUN_SUPERSEDED',
+  'STORE_UNAVAILABLE',
+  'STORE_DAMAGED',
+  'STORE_TOO_NEW',
+];
+
+export function isFatal(error: unknown): boolean {
+  return error instanceof StopRun || (error instanceof DeltamarkError && FATAL.includes(error.code));
+}
+
+/** Whether, and why, a run is stopping. The first reason stands. */
+export class Halt {
+  readonly #controller = new AbortController();
+  readonly signal: AbortSignal = this.#controller.signal;
+  /** It was asked for, and nothing is wrong. */
+  interrupted = false;
+  #reason: { error: unknown } | undefined;
+
+  constructor() {
+    setMaxListeners(0, this.signal);
+  }
+
+  get stopped(): boolean {
+    return this.signal.aborted;
+  }
+
+  get reason(): unknown {
+    return this.#reason ? this.#reason.error : this.signal.reason;
+  }
+
+  stop(error: unknown): void {
+    this.#reason ??= { error: error instanceof StopRun ? error.cause : error };
+    this.#controller.abort(this.#reason.error);
+  }
+
+  /** Stops, and leaves the reason to the `stop` that must follow. */
+  hush(): void {
+    this.#controller.abort();
+  }
+
+  /** Stops when `outer` aborts, until the function that it gives is called. */
+  follow(outer: AbortSignal | undefined): () => void {
+    const interrupt = (): void => {
+      this.interrupted ||= !this.stopped;
+      const { reason } = outer!;
+      const hint = 'Run it again: whatever was not committed is offered again.';
+      const told = reason instanceof DeltamarkError && reason.code === 'INTERRUPTED';
+      this.stop(told ? reason : new DeltamarkError('INTERRUPTED', 'The run was stopped.', { hint }));
+    };
+    if (outer?.aborted) interrupt();
+    outer?.addEventListener('abort', interrupt);
+    return () => outer?.removeEventListener('abort', interrupt);
+  }
+
+  /** Whether `error` only says that a wait or a read was ended by the stop. */
+  isEcho(error: unknown): boolean {
+    if (!this.stopped) return false;
+    const { name, code } = (error ?? {}) as { name?: unknown; code?: unknown };
+    return name === 'AbortError' || code === 'INTERRUPTED' || error === this.signal.reason;
+  }
+}

@@ -1,0 +1,15 @@
+import type { Engine } from '../../changes/engine.ts';
+import type { RunOptions } from '../options.ts';
+import type { Secrets } from '../secrets.ts';
+import type { Connections } from './connections.ts';
+
+/** What a run has in common with the runs that it calls. */
+export interface Shared {
+  readonly engine: Engine;
+  /** The file that was asked to run. */
+  readonly entry: string;
+  readonly options: RunOptions;
+  readonly secrets: Secrets;
+  readonly connections: Connections;
+  readonly state: Map<object | symbol, unknown>;
+}

@@ -1,0 +1,68 @@
+import type { Problem } from '../../core/change.ts';
+import type { Notice } from '../../core/notice.ts';
+import { getField, isFields, type Value } from '../../core/value.ts';
+import type { Beside } from '../item.ts';
+import type { PlannedStep } from '../plan.ts';
+import type { Secrets } from '../secrets.ts';
+import type { ItemFailure, PipelineEvent, PipelineReport, StepCounts } from '../summary.ts';
+import type { Traveller } from './lineage.ts';
+
+const KEPT = 100;
+const LONGEST_REASON = 2000;
+
+/** What has become of a run's items so far. Whatever it keeps or tells has been scrubbed. */
+export class Tally {
+  readonly items: PipelineReport['items'] = { done: 0, filtered: 0, failed: 0, waiting: 0, stopped: 0 };
+  readonly notices: Notice[] = [];
+  readonly #steps: StepCounts[] = [];
+  readonly #failures: ItemFailure[] = [];
+  readonly #pipeline: string;
+  readonly #secrets: Secrets;
+  readonly #onEvent: (event: PipelineEvent) => void;
+
+  constructor(pipeline: string, secrets: Secrets, onEvent: (event: PipelineEvent) => void) {
+    this.#pipeline = pipeline;
+    this.#secrets = secrets;
+    this.#onEvent = onEvent;
+  }
+
+  addStep({ name, definition: { type } }: PlannedStep, within?: { parent: string; branch: string }): StepCounts {
+    const counts = { name, type, ...within, in: 0, out: 0, filtered: 0, failed: 0, waiting: 0, retries: 0, counts: {} };
+    this.#steps.push(counts);
+    return counts;
+  }
+
+  problemOf(error: unknown): Problem {
+    const problem = this.#secrets.problemOf(error);
+    const { message } = problem;
+    return message.length > LONGEST_REASON
+      ? { ...problem, message: `${message.slice(0, LONGEST_REASON)}...` }
+      : problem;
+  }
+
+  addFailure(step: string, problem: Problem, { ordinal, beside }: Traveller): void {
+    const key = this.#secrets.scrubValue(keyOf(beside));
+    const failure = { step, ...(ordinal && { item: ordinal }), ...(key !== undefined && { key }), ...problem };
+    if (this.#failures.length < KEPT) this.#failures.push(failure);
+    this.#onEvent({ pipeline: this.#pipeline, type: 'failure', failure });
+  }
+
+  addNotice({ code, message }: Notice): void {
+    const notice = { code, message: this.#secrets.scrub(message) };
+    if (this.notices.length >= KEPT || this.notices.some((earlier) => earlier.message === notice.message)) return;
+    this.notices.push(notice);
+    this.#onEvent({ pipeline: this.#pipeline, type: 'notice', notice });
+  }
+
+  report(): PipelineReport {
+    const steps = this.#steps.map((step) => ({ ...step, counts: { ...step.counts } }));
+    return { items: { ...this.items }, steps, failures: [...this.#failures] };
+  }
+}
+
+function keyOf({ change, filtered, source }: Beside): Value | undefined {
+  if (change) return change.change.key;
+  if (filtered) return filtered.at(-1)?.key;
+  const record = source?.value;
+  return isFields(record) ? (getField(record, 'id') ?? getField(record, '_id')) : undefined;
+}

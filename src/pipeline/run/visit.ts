@@ -1,0 +1,198 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { callWrites, isPages, type Pages } from '../../connectors/connector.ts';
+import { ConnectorError } from '../../connectors/connector-error.ts';
+import type { Json } from '../../connectors/json.ts';
+import { DeltamarkError } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import { getField, type Value } from '../../core/value.ts';
+import { parseOrThrow, valueAt } from '../issues.ts';
+import { type Beside, type Item, type MethodCall, Outcome, type ReadFrom } from '../item.ts';
+import { readFromOf, unknownMethod } from '../method-call.ts';
+import { plainJson } from '../plain-json.ts';
+import type { PipelineSummary } from '../summary.ts';
+import type { Station } from './graph.ts';
+import { type Halt, StopRun, Waiting } from './halt.ts';
+import type { Traveller } from './lineage.ts';
+
+/** A system that asks for a longer wait than this is better tried again by a later run. */
+const LONGEST_RETRY_AFTER_MS = 15 * 60_000;
+
+const DROP = new Outcome({ kind: 'drop' });
+
+/** What a visit needs of its run. */
+export interface Host {
+  readonly halt: Halt;
+  callPipeline(
+    path: string,
+    start: { value: Value; beside: Beside },
+    signal: AbortSignal | undefined,
+  ): Promise<PipelineSummary>;
+}
+
+/** One item at one step. */
+export class Visit implements Item {
+  readonly value: Value;
+  readonly source: Item['source'];
+  readonly change: Item['change'];
+  readonly filtered: Item['filtered'];
+  readonly error: Item['error'];
+  readonly unhandled: Item['unhandled'];
+  /** Where the first call that only read went. */
+  readFrom: ReadFrom | undefined;
+  readonly #traveller: Traveller;
+  readonly #station: Station;
+  readonly #host: Host;
+  /** The step as a whole must not be repeated: it wrote, or a part of it has used up its attempts. */
+  #spent = false;
+
+  constructor(traveller: Traveller, station: Station, host: Host) {
+    const { source, change, filtered, error, unhandled } = traveller.beside;
+    this.value = traveller.value;
+    this.source = source;
+    this.change = change;
+    this.filtered = filtered;
+    this.error = error;
+    this.unhandled = unhandled;
+    this.#traveller = traveller;
+    this.#station = station;
+    this.#host = host;
+  }
+
+  drop(): Outcome {
+    return DROP;
+  }
+
+  split(values: Iterable<Value> | AsyncIterable<Value>, from?: ReadFrom): Outcome {
+    return new Outcome({ kind: 'split', values, from });
+  }
+
+  pass(value: Value, beside: Beside): Outcome {
+    return new Outcome({ kind: 'pass', value, beside });
+  }
+
+  wait(reason: string, hint = 'Nothing needs doing: a later run offers it again.'): Error {
+    return new Waiting(reason, hint);
+  }
+
+  stopRun(cause: unknown): Error {
+    return new StopRun('The run cannot go on.', { cause });
+  }
+
+  wrote(): void {
+    this.#spent = true;
+    this.#traveller.wrote = !this.#traveller.head;
+    this.#traveller.lineage.wrote = true;
+  }
+
+  callPipeline(path: string, input: Value): Promise<PipelineSummary> {
+    return this.#host.callPipeline(path, { value: input, beside: { source: this.source } }, this.#signal());
+  }
+
+  /** The step's `config` for this item. */
+  async config(): Promise<unknown> {
+    const { name, config, definition } = this.#station.step;
+    if ('literal' in config) return config.literal;
+    const result = await config.expression.evaluate(this, this.#station.context);
+    for (const path of config.wanted) {
+      if (valueAt(result, path) !== undefined) continue;
+      const message = `In ${quote(name)}, ${quote(path.join('.'))} matched nothing for an item, and was left out.`;
+      this.#station.context.notice({ code: 'FIELD_LEFT_OUT', message });
+    }
+    const value = definition.exactNumbers || result === undefined ? result : plainJson(result);
+    return definition.config ? parseOrThrow(definition.config, value, 'The config that the expression gave') : value;
+  }
+
+  retry<T>(attempt: () => Promise<T>): Promise<T> {
+    return this.#repeat(attempt, false);
+  }
+
+  /** Repeats the whole step, for as long as that is safe. */
+  retryStep<T>(attempt: () => Promise<T>): Promise<T> {
+    return this.#repeat(attempt, true);
+  }
+
+  async call({ connector, method: name, args: given }: MethodCall): Promise<Json | AsyncIterable<Json>> {
+    const { context } = this.#station;
+    const { definition, connection } = context.connector(connector);
+    const method = getField(definition.methods, name);
+    if (!method) {
+      throw new DeltamarkError('INVALID_CONFIG', unknownMethod(definition, name), { hint: 'Name one of its methods.' });
+    }
+    const args = parseOrThrow(method.args, given, `The arguments of ${connector}.${name}`);
+    const writes = callWrites(method, args);
+    if (writes && context.dryRun) {
+      context.wouldWrite({ connector, method: name, args: given });
+      return given.data ?? given.document ?? {};
+    }
+    if (!writes) this.readFrom ??= readFromOf({ connector, method: name, args: given });
+    const invoke = (): Promise<Json> | Pages => connection.methods[name]!(args, { signal: this.#signal() });
+    try {
+      const result = await this.retry(async () => {
+        const reply = invoke();
+        return isPages(reply) ? this.#open(reply, writes) : reply;
+      });
+      if (writes) this.wrote();
+      return result;
+    } catch (error) {
+      // Only an adapter can tell that a failed write had no effect.
+      if (writes && (!(error instanceof ConnectorError) || error.failure === 'in-doubt')) this.wrote();
+      throw this.#asSourceError(error, writes);
+    }
+  }
+
+  /** Reads the first page at once: only up to there can a read be repeated without giving a record twice. */
+  async #open(pages: Pages, writes: boolean): Promise<AsyncIterable<Json>> {
+    const iterator = pages[Symbol.asyncIterator]();
+    return this.#records(await iterator.next(), iterator, writes);
+  }
+
+  async *#records(first: IteratorResult<Json[]>, pages: AsyncIterator<Json[]>, writes: boolean): AsyncIterable<Json> {
+    try {
+      for (let page = first; !page.done; page = await pages.next()) yield* page.value;
+    } catch (error) {
+      throw this.#asSourceError(error, writes);
+    } finally {
+      await pages.return?.();
+    }
+  }
+
+  /** A read that fails at the head of a pipeline is a fault of the run's input, not of an item. */
+  #asSourceError(error: unknown, writes: boolean): unknown {
+    if (writes || !this.#traveller.head || !(error instanceof ConnectorError) || error.code !== 'ITEM_FAILED')
+      return error;
+    const code = error.failure === 'transient' ? 'SOURCE_UNAVAILABLE' : 'BAD_INPUT';
+    return new DeltamarkError(code, error.message, { hint: error.hint, cause: error });
+  }
+
+  /** A stop does not cut short the calls of an item that has written. */
+  #signal(): AbortSignal | undefined {
+    return this.#traveller.wrote ? undefined : this.#host.halt.signal;
+  }
+
+  async #repeat<T>(attempt: () => Promise<T>, whole: boolean): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const delay = whole && this.#spent ? undefined : this.#delayAfter(error, tries);
+        if (delay === undefined) {
+          this.#spent = true;
+          throw error;
+        }
+        this.#station.counts.retries++;
+        await sleep(delay, undefined, { signal: this.#signal() });
+      }
+    }
+  }
+
+  #delayAfter(error: unknown, tries: number): number | undefined {
+    const { attempts, delay_ms, max_delay_ms } = this.#station.step.retry;
+    const { retryable, retryAfterMs = 0 } = (error ?? {}) as { retryable?: unknown; retryAfterMs?: number };
+    const { halt } = this.#host;
+    if (retryable !== true || tries >= attempts || retryAfterMs > LONGEST_RETRY_AFTER_MS) return undefined;
+    if (halt.stopped && !(halt.interrupted && this.#traveller.wrote)) return undefined;
+    // The random half keeps items that failed together from coming back together.
+    const backoff = Math.min(max_delay_ms, delay_ms * 2 ** (tries - 1)) * (0.5 + Math.random() / 2);
+    return Math.max(backoff, retryAfterMs);
+  }
+}
