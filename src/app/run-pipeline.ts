@@ -1,0 +1,75 @@
+import type { Engine } from '../changes/engine.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { CORE_FUNCTIONS } from '../pipeline/expression/functions.ts';
+import { Loader } from '../pipeline/load/load.ts';
+import type { Loading } from '../pipeline/load/loading.ts';
+import type { PipelineOptions, RunOptions, ValidateOptions } from '../pipeline/options.ts';
+import { outlineOf } from '../pipeline/plan.ts';
+import { type Loaded, runLoaded } from '../pipeline/run/run.ts';
+import { Secrets } from '../pipeline/secrets.ts';
+import type { PipelineSummary, Validation } from '../pipeline/summary.ts';
+import { builtInConnectors } from './connectors.ts';
+import { openEngine } from './open-ledger.ts';
+import { builtInSteps } from './steps.ts';
+
+/** With `spread`, also warns of what ties the pipeline to one machine. */
+export async function validatePipeline(
+  path: string,
+  options: ValidateOptions & { spread?: boolean } = {},
+): Promise<Validation> {
+  const { plan, problems } = await new Loader(loadingOf(options, 'warning', options.spread)).check(path);
+  return { ...(plan && { pipeline: outlineOf(plan) }), problems };
+}
+
+/** Rejects with every problem, as `INVALID_CONFIG`. */
+export async function loadPipeline(path: string, options: ValidateOptions): Promise<Loaded> {
+  const loading = loadingOf(options, 'error');
+  return { plan: await new Loader(loading).load(path), secrets: loading.secrets };
+}
+
+export async function runPipelineOn(engine: Engine, path: string, options: RunOptions = {}): Promise<PipelineSummary> {
+  return runLoaded(engine, await loadPipeline(path, options), options);
+}
+
+export async function runPipeline(path: string, options: PipelineOptions = {}): Promise<PipelineSummary> {
+  const { ledger, store, environment, ...rest } = options;
+  const loaded = await loadPipeline(path, rest);
+  if (ledger) return runLoaded(ledger as Engine, loaded, rest);
+  const engine = await openFor(options.dryRun === true, { store, environment });
+  try {
+    return await runLoaded(engine, loaded, rest);
+  } finally {
+    await engine.close();
+  }
+}
+
+/** A dry run makes no ledger: where there is none, an empty one in memory gives the same answers. */
+export async function openFor(dryRun: boolean, place: Pick<PipelineOptions, 'store' | 'environment'>): Promise<Engine> {
+  try {
+    return await openEngine({ ...place, create: !dryRun });
+  } catch (error) {
+    if (!dryRun || !(error instanceof DeltamarkError) || error.code !== 'NOT_FOUND') throw error;
+    return openEngine({ ...place, store: ':memory:' });
+  }
+}
+
+function loadingOf(
+  { connectors, plugins = {}, variables = process.env }: ValidateOptions,
+  missing: Loading['missing'],
+  spread = false,
+): Loading {
+  const steps = byType([...builtInSteps, ...(plugins.steps ?? [])]);
+  return {
+    plugins: { steps, connectors: byType([...builtInConnectors, ...(plugins.connectors ?? [])]) },
+    functions: [...CORE_FUNCTIONS, ...[...steps.values()].flatMap(({ functions = [] }) => functions)],
+    connectors,
+    variables,
+    secrets: new Secrets(),
+    spread,
+    missing,
+  };
+}
+
+function byType<T extends { type: string }>(definitions: readonly T[]): Map<string, T> {
+  return new Map(definitions.map((definition) => [definition.type, definition]));
+}

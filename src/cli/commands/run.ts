@@ -1,0 +1,82 @@
+import type { Command } from 'commander';
+import { loadPipeline } from '../../app/run-pipeline.ts';
+import { DeltamarkError, type ErrorCode, messageOf } from '../../core/errors.ts';
+import { parseJson } from '../../core/json.ts';
+import type { Value } from '../../core/value.ts';
+import { runLoaded } from '../../pipeline/run/run.ts';
+import type { PipelineSummary } from '../../pipeline/summary.ts';
+import { checkWritable } from '../destinations/file.ts';
+import { usageError } from '../failure.ts';
+import { interruptibly } from '../interrupt.ts';
+import { suggest, withEngine } from '../ledger.ts';
+import { addExamples, addLedgerOptions, type LedgerFlags } from '../options.ts';
+import { PipelineView } from '../pipeline-view.ts';
+import { failedSummary, writeSummary } from '../summary-file.ts';
+
+interface Flags extends LedgerFlags {
+  connectors?: string;
+  dryRun?: boolean;
+  input?: string;
+  apply?: string;
+  summary?: string;
+  verbose?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("Runs a pipeline. One item's failure does not stop the others; the command then exits 5.")
+    .argument('<pipeline>', 'a YAML file')
+    .option('--connectors <file>', 'the settings of connector slots, by slot name')
+    .option('--dry-run', 'read, write nowhere, and print what would be written')
+    .option('--input <json>', 'what the first step gets as input')
+    .option('--apply <run>', 'deliver exactly the changes of a held run')
+    .option('--summary <file>', "write the run's summary as JSON, also if it fails")
+    .option('--verbose', 'show every failed item, and debug logs');
+  addLedgerOptions(command).action(run);
+  addExamples(command, {
+    'see what it would write': 'deltamark run push.yaml --connectors connectors.yaml --dry-run',
+    'run it': 'deltamark run push.yaml --connectors connectors.yaml',
+  });
+}
+
+async function run(path: string, flags: Flags): Promise<void> {
+  if (flags.summary !== undefined) checkWritable(flags.summary, 'file');
+  const summary = await interruptibly((signal) => start(path, flags, signal)).catch(async (error) => {
+    const { status, problem } = failedSummary(error);
+    await writeSummary(flags.summary, { status, problem });
+    throw error;
+  });
+  await writeSummary(flags.summary, summary);
+  if (!summary.problem) return;
+  const { code, message, hint } = summary.problem;
+  throw new DeltamarkError(code as ErrorCode, message, { hint: applyHint(summary, path, flags) ?? hint });
+}
+
+async function start(path: string, flags: Flags, signal: AbortSignal): Promise<PipelineSummary> {
+  const { connectors, dryRun, apply } = flags;
+  const input = flags.input === undefined ? undefined : parseInput(flags.input);
+  const loaded = await loadPipeline(path, { connectors });
+  const view = new PipelineView(loaded.plan.name, flags.verbose === true);
+  const summary = await withEngine(flags, { create: dryRun ? 'in-memory' : apply === undefined }, (engine) =>
+    runLoaded(engine, loaded, { dryRun, input, apply, signal, onEvent: view.onEvent }),
+  );
+  view.end(summary);
+  return summary;
+}
+
+/** The way on from a held run, with the options that only this command knows. */
+function applyHint({ run, collections }: PipelineSummary, path: string, flags: Flags): string | undefined {
+  if (flags.dryRun || !collections.some(({ status }) => status === 'held')) return undefined;
+  const given = (['connectors', 'input'] as const).flatMap((name) =>
+    flags[name] === undefined ? [] : [`--${name}`, flags[name]],
+  );
+  return `Check the source. If the changes are right, deliver them with: ${suggest(flags, 'run', path, ...given, '--apply', run)}`;
+}
+
+function parseInput(text: string): Value {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw usageError(`--input is not JSON: ${messageOf(error)}`, `Give a value such as '{"region":"north"}'.`);
+  }
+}

@@ -1,0 +1,44 @@
+import { isJsonObject } from '../../connectors/json.ts';
+import { checkCall } from '../../pipeline/method-call.ts';
+import type { CompareStep, StepDefinition } from '../../pipeline/step.ts';
+import { Comparison, NO_BASELINE } from './comparison.ts';
+import { baselineSettings, findSettings } from './find-settings.ts';
+
+const definition: CompareStep<typeof findSettings> = {
+  kind: 'compare',
+  type: 'find_changes',
+  summary: 'Takes all items as one extract, and sends what changed down the paths `add`, `update` and `delete`.',
+  description:
+    'Nothing is released until the last item has arrived. If an earlier step fails an item, the run fails, since that ' +
+    'record would count as deleted. On a path, `input` is the record and `$change` the whole change. Each path leads ' +
+    'on to the steps after this one. A change commits when every item that came from it has finished or been filtered out.',
+  config: findSettings,
+  examples: [
+    `- { type: read, config: { path: accounts.csv } }
+- type: find_changes
+  config: { collection: accounts, key: AccountID, ignore: [ExportedAt] }
+  add:
+    - { type: write, config: { path: added.csv } }
+  update:
+    - { type: log, config: '{ "message": input.AccountID, "data": $change.changed }' }
+  delete:
+    - { type: write, config: { path: deleted.csv } }`,
+    `- { type: read, config: { path: tuesday.csv } }
+- { type: find_changes, config: { previous: monday.csv, key: AccountID } }
+- { type: write, config: '{ "path": "changes.jsonl", "value": $change }' }`,
+  ],
+  expands: ['previous'],
+  check(known, context) {
+    const { previous } = known;
+    if (!context.mayHave('collection') && !context.mayHave('previous')) context.problem([], NO_BASELINE);
+    if (context.mayHave('previous')) context.keepLocal('a comparison with "previous" is not in the ledger');
+    if (previous === undefined) return;
+    if (isJsonObject(previous) && 'connector' in previous) checkCall(previous, context, false, ['previous']);
+    for (const key of Object.keys(baselineSettings.shape).filter((name) => name in known)) {
+      context.problem([key], `"${key}" concerns a baseline, and does not go with "previous".`);
+    }
+  },
+  create: (context) => new Comparison(context),
+};
+
+export const findChanges = definition as unknown as StepDefinition;

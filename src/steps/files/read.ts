@@ -1,0 +1,28 @@
+import { DEFAULT_LIMITS } from '../../core/limits.ts';
+import { parseBatches } from '../../formats/parse-batches.ts';
+import { defineStep } from '../../pipeline/step.ts';
+import { inputSettings, sourceOf } from './input.ts';
+
+export const read = defineStep({
+  type: 'read',
+  summary: 'Makes an item of each record of a file or URL.',
+  description:
+    'What is left out is detected. The settings are those of a profile file. Directly before `find_changes`, only ' +
+    'the records that changed are parsed, and they compare as they do in `deltamark changes`.',
+  config: inputSettings,
+  examples: [
+    `- type: read
+  config: { path: accounts.csv }`,
+    `- type: read
+  config: { path: [north.xml, south.xml], records: Export/Account }`,
+  ],
+  expands: ['path'],
+  tracksWrites: true,
+  create: (context) => ({
+    run(item, settings) {
+      const reading = { key: [], limits: DEFAULT_LIMITS, signal: context.signal, notice() {}, progress() {} };
+      return item.split(parseBatches(sourceOf(settings, context).batches(reading)));
+    },
+    extract: (settings) => sourceOf(settings, context),
+  }),
+});

@@ -1,0 +1,81 @@
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import { DeltamarkError } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import { perName } from '../../pipeline/batcher.ts';
+import { defineStep } from '../../pipeline/step.ts';
+import { anyValue } from '../settings.ts';
+import { filesRead } from './input.ts';
+import { ItemFile } from './item-file.ts';
+
+const FILES = Symbol('files written');
+
+const config = z.strictObject({
+  path: z.string().min(1).describe('The file, or `-` for standard output. Missing folders are made.'),
+  value: anyValue.optional().describe('What to write. The default is the item.'),
+  format: z
+    .enum(['jsonl', 'csv'])
+    .optional()
+    .describe('The default is `csv` for a path that ends in `.csv`, else `jsonl`.'),
+  mode: z
+    .enum(['append', 'replace'])
+    .default('append')
+    .describe('With `replace`, the file holds only what this run wrote.'),
+  columns: z
+    .array(z.string())
+    .min(1)
+    .optional()
+    .describe(
+      "CSV: the fields to write. The default is the file's header, or the first item's fields; an item with another field then fails.",
+    ),
+  escape_formulas: z
+    .boolean()
+    .default(false)
+    .describe('CSV: put an apostrophe before a cell that a spreadsheet would run.'),
+});
+
+export const write = defineStep({
+  type: 'write',
+  summary: 'Writes the item to a file as a line of JSON or CSV, and passes it on.',
+  description:
+    'An item goes on only once the disk has its line. The default is to append, since a committed change is not ' +
+    'offered again: replacing the file would lose what nobody has picked up yet. Steps that name one file share it.',
+  config,
+  examples: [
+    `- type: write
+  config: { path: out/contacts.csv, mode: replace, columns: [id, name, email] }`,
+  ],
+  expands: ['path'],
+  exactNumbers: true,
+  batches: true,
+  tracksWrites: true,
+  local: 'its file is on one machine',
+  create(context, literal) {
+    const files = context.shared(FILES, () => perName((path) => new ItemFile(path)), 'all-runs');
+    const fileOf = (given: string): ItemFile => {
+      const path = given === '-' ? given : resolve(context.directory, given);
+      if (path === '-' || !filesRead(context).has(path)) return files(path);
+      throw new DeltamarkError('INVALID_CONFIG', `${quote(given, 200)} is also an input of this run.`, {
+        hint: 'Write to another file.',
+      });
+    };
+    return {
+      async run(item, { value = item.value, ...settings }) {
+        const file = fileOf(settings.path);
+        if (context.dryRun) return context.wouldWrite({ path: settings.path, value });
+        try {
+          await file.add(value, settings);
+        } catch (error) {
+          if (!(error instanceof DeltamarkError) || error.code !== 'OUTPUT_FAILED') throw error;
+          if (error.details.inDoubt) item.wrote();
+          throw item.stopRun(error);
+        }
+        item.wrote();
+      },
+      // A run that had nothing to write must not leave an earlier run's lines looking like its own.
+      async finish() {
+        if (literal?.mode === 'replace' && !context.dryRun) await fileOf(literal.path).add(undefined, literal);
+      },
+    };
+  },
+});

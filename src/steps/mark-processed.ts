@@ -1,0 +1,158 @@
+import { z } from 'zod';
+import type { Mark, WriteBack } from '../connectors/capabilities.ts';
+import { isJsonObject, type Json, type JsonObject, jsonObject, jsonValue } from '../connectors/json.ts';
+import { shown } from '../connectors/key-errors.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import { getField, isFields, type Value } from '../core/value.ts';
+import { Batcher, perName } from '../pipeline/batcher.ts';
+import type { Item, ItemSource } from '../pipeline/item.ts';
+import { plainJson } from '../pipeline/plain-json.ts';
+import { type CheckContext, defineStep, type Slot, type StepContext } from '../pipeline/step.ts';
+
+const WRONG_CONNECTOR = 'mark_processed requires a SQL or MongoDB connector';
+const NO_KEY = 'mark_processed requires key or key_column on input';
+const NO_TABLE = 'mark_processed requires table or collection';
+
+export const markSettings = z.strictObject({
+  connector: z.string().min(1).describe('A SQL or MongoDB connector slot.'),
+  table: z.string().min(1).optional().describe('The table to update. One of `table` and `collection` is required.'),
+  collection: z.string().min(1).optional().describe('The MongoDB collection to update.'),
+  key_column: z.string().min(1).default('id').describe('The column or field that identifies the row.'),
+  key: jsonValue.optional().describe("The key's value. The default is the item's `key_column` field."),
+  fields: jsonObject.optional().describe('The columns or fields to write.'),
+  set: jsonObject.optional().describe('Another name for `fields`, used only when that is absent.'),
+  unset: z.array(z.string().min(1)).optional().describe('MongoDB only: fields to remove.'),
+});
+
+export type MarkSettings = z.output<typeof markSettings>;
+
+export const markProcessed = defineStep({
+  type: 'mark_processed',
+  summary: 'Writes a flag, an id or a hash to the source row, and passes the item on.',
+  description:
+    'With nothing to write it makes no call. The item fails, and nothing changes, if the key is missing or null, or ' +
+    'if no row or several rows match. Where `key` is left out and a reply has replaced the item, so that its ' +
+    '`key_column` is no longer that of the row it was read from, the item fails too: pass `"key": $source.id`.',
+  config: markSettings,
+  examples: [
+    `- type: mark_processed
+  config: |
+    { "connector": "source", "table": "contacts", "key": $source.id,
+      "fields": { "synced": true, "destination_id": $string(input.id) } }`,
+  ],
+  batches: true,
+  tracksWrites: true,
+  gapless: ['fields', 'set'],
+  check: (known, context) => checkMark(known, context),
+  create(context) {
+    const mark = createMarker(context);
+    return {
+      async run(item, settings) {
+        if (await mark(item, settings)) context.count('marked');
+      },
+    };
+  },
+});
+
+/** Checks what is `known` of a mark's settings, which stand at `at` in a step's config. */
+export function checkMark(known: JsonObject, context: CheckContext, at: readonly string[] = []): void {
+  const connector = context.connector([...at, 'connector'], known.connector);
+  if (connector && !connector.capabilities?.includes('writeBack')) {
+    context.problem([...at, 'connector'], `${WRONG_CONNECTOR}, and this one is ${connector.type}.`);
+  }
+  if (!context.mayHave(...at, 'table') && !context.mayHave(...at, 'collection')) context.problem(at, `${NO_TABLE}.`);
+}
+
+/** Gives a function that resolves, once the item's mark is durable, to whether anything was written. */
+export function createMarker(context: StepContext): (item: Item, settings: MarkSettings) => Promise<boolean> {
+  const batcherOf = perName((slot) => new Batcher((marks: Mark[]) => writeBackOf(context.connector(slot)).mark(marks)));
+  return async (item, settings) => {
+    const mark = markOf(item, settings, writeBackOf(context.connector(settings.connector)));
+    const { table, keyColumn, key, fields, unset } = mark;
+    if (Object.keys(fields).length === 0 && !unset?.length) return false;
+    if (context.dryRun) {
+      const written = { table, key_column: keyColumn, key, fields, ...(unset && { unset: [...unset] }) };
+      context.wouldWrite({ connector: settings.connector, ...written });
+      return false;
+    }
+    await item.retry(() => batcherOf(settings.connector).add(mark));
+    item.wrote();
+    return true;
+  };
+}
+
+function writeBackOf({ name, definition, connection }: Slot): WriteBack {
+  if (connection.writeBack) return connection.writeBack;
+  throw new DeltamarkError('INVALID_CONFIG', `${WRONG_CONNECTOR}, and ${quote(name)} is ${definition.type}.`, {
+    hint: 'Name the slot that the row was read from. For a source that cannot be written to, use filter_changes.',
+  });
+}
+
+function markOf(item: Item, settings: MarkSettings, { target }: WriteBack): Mark {
+  const table = settings[target] ?? settings.table ?? settings.collection;
+  if (table === undefined) {
+    throw new DeltamarkError('INVALID_CONFIG', `${NO_TABLE}.`, { hint: `Give "${target}" in the step's config.` });
+  }
+  const { key_column: keyColumn, unset } = settings;
+  const key = settings.key === undefined ? keyOfItem(item, settings, table) : settings.key;
+  if (key === undefined || key === null) {
+    const which =
+      settings.key === null
+        ? 'The key is null'
+        : `The item's ${quote(keyColumn)} is ${key === null ? 'null' : 'missing'}`;
+    throw new DeltamarkError('ITEM_FAILED', `${NO_KEY}. ${which}.`, {
+      hint: `Keep the field in the item, or pass "key", such as ${sourceField(keyColumn)}.`,
+    });
+  }
+  return { table, keyColumn, key, fields: settings.fields ?? settings.set ?? {}, unset };
+}
+
+/** The item's own key, unless that would mark another row than the one that it was read from. */
+function keyOfItem(
+  { value, source }: Item,
+  { connector, key_column: column }: MarkSettings,
+  table: string,
+): Json | undefined {
+  const own = isFields(value) ? getField(value, column) : undefined;
+  if (own === undefined || own === null) return own;
+  const key = plainJson(own);
+  const read = keysAsRead(source, connector, table, column);
+  if (read.length === 0 || read.some((other) => other === key || textOf(other) === textOf(key))) return key;
+  const difference = `The item's ${quote(column)} is ${shown(key)}, but the row that it was read from has ${shown(read[0]!)}`;
+  throw new DeltamarkError(
+    'ITEM_FAILED',
+    `${difference}, so nothing was marked. Pass "key" to say which row is meant.`,
+    {
+      hint: `A reply has probably replaced the item. "key": ${sourceField(column)} names the row as it was read.`,
+    },
+  );
+}
+
+/** What `column` held in the rows of `connector` that the item came from: those of `table`, if any is known to be. */
+function keysAsRead(source: ItemSource | undefined, connector: string, table: string, column: string): Json[] {
+  const rows: { table: string | undefined; key: Json }[] = [];
+  for (let row = source; row; row = row.parent) {
+    const key = row.connector === connector ? columnOf(row.value, column) : undefined;
+    if (key !== undefined) rows.push({ table: row.table, key: plainJson(key) });
+  }
+  const ofTable = rows.filter((row) => row.table === table);
+  return (ofTable.length > 0 ? ofTable : rows).map(({ key }) => key);
+}
+
+/** A database answers with its own spelling of a column's name. */
+function columnOf(row: Value, column: string): Value | undefined {
+  if (!isFields(row)) return undefined;
+  if (Object.hasOwn(row, column)) return row[column];
+  return Object.entries(row).find(([name]) => name.toLowerCase() === column.toLowerCase())?.[1];
+}
+
+/** `3` and `"3"` name one row, and so do an ObjectId and its digits. */
+function textOf(key: Json): string {
+  if (isJsonObject(key) && typeof key.$oid === 'string') return key.$oid;
+  return typeof key === 'string' ? key : JSON.stringify(key);
+}
+
+function sourceField(column: string): string {
+  return `$source.${/^[A-Za-z_]\w*$/.test(column) ? column : `\`${column}\``}`;
+}
