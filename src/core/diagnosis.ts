@@ -1,10 +1,10 @@
 import type { Findings } from './change.ts';
-import { Comparer } from './compare.ts';
+import { Comparer, type Difference } from './compare.ts';
 import { NoisyFields } from './diagnosis/noisy-fields.ts';
 import { RenamedFields } from './diagnosis/renamed-fields.ts';
 import { RespelledFields } from './diagnosis/respelled-fields.ts';
 import { RespelledKeys } from './diagnosis/respelled-keys.ts';
-import { findRespelling, GUARDED, type Respelling } from './diagnosis/respelling.ts';
+import { findRespelling, GUARDED } from './diagnosis/respelling.ts';
 import { UnknownFields } from './diagnosis/unknown-fields.ts';
 import { RecordKey } from './key.ts';
 import type { Notice } from './notice.ts';
@@ -12,7 +12,7 @@ import type { Rules } from './rules.ts';
 import { plural } from './text.ts';
 import { getField, type ModelledRecord } from './value.ts';
 
-/** How many updates are searched for renamed fields. */
+/** How many updates are searched for renamed fields and for the place of noise. */
 const SAMPLE = 1000;
 
 /** Watches a comparison, and says afterwards which changes look false and which option would settle them. */
@@ -49,7 +49,9 @@ export class Diagnosis {
   updated(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
     this.#noisyFields.add(changed);
     if (this.#updates++ < SAMPLE) {
-      this.#renamedFields.add(this.#comparer.differences(before, after));
+      const differences = this.#comparer.differences(before, after);
+      this.#renamedFields.add(differences);
+      this.#noisyFields.sample(differences);
       this.#unknownFields.add(before);
       this.#unknownFields.add(after);
     }
@@ -95,24 +97,17 @@ export class Diagnosis {
     ];
   }
 
-  /** Counts the update if every difference in it is one of spelling. */
+  /** Tallies each difference that is one of spelling, and counts the update if it has no other. */
   #findRespellings(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
-    const first = changed[0];
-    if (first === undefined) return;
-    const [a, b] = [getField(before.fields, first), getField(after.fields, first)];
-    const cells = typeof a === 'string' && typeof b === 'string';
-    const known = cells ? findRespelling(a, b) : undefined;
-    if (cells && !known) return;
-    const differences = this.#comparer.differences(before, after);
-    const found: Respelling[] = [];
-    for (const difference of differences) {
-      const respelling =
-        known && difference.path === first ? known : findRespelling(difference.before, difference.after);
-      if (!respelling) return;
-      found.push(respelling);
+    let guarded = false;
+    let real = false;
+    for (const difference of textDifferences(before, after, changed) ?? this.#comparer.differences(before, after)) {
+      const respelling = findRespelling(difference.before, difference.after);
+      if (respelling) this.#respelledFields.add(difference, respelling);
+      real ||= !respelling;
+      guarded ||= respelling !== undefined && GUARDED.has(respelling.kind);
     }
-    for (const [at, difference] of differences.entries()) this.#respelledFields.add(difference, found[at]!);
-    if (found.some(({ kind }) => GUARDED.has(kind))) this.#respelled++;
+    if (guarded && !real) this.#respelled++;
   }
 
   #cleanedNotices(): Notice[] {
@@ -121,4 +116,20 @@ export class Diagnosis {
     const message = `${records} differed only in space around a cell or in Unicode form, which counts only with --exact.`;
     return [{ code: 'space-or-form', message }];
   }
+}
+
+/** The differences without a second comparison, if each changed field is text under one name in both records. */
+function textDifferences(
+  before: ModelledRecord,
+  after: ModelledRecord,
+  changed: readonly string[],
+): Difference[] | undefined {
+  const differences: Difference[] = [];
+  for (const field of changed) {
+    const [a, b] = [getField(before.fields, field), getField(after.fields, field)];
+    if (typeof a !== 'string' || typeof b !== 'string') return undefined;
+    // A field of a key in doubt may be listed although it equals the baseline's.
+    if (a !== b) differences.push({ field, path: field, before: a, after: b });
+  }
+  return differences;
 }

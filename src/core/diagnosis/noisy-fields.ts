@@ -1,14 +1,28 @@
 import type { Findings } from '../change.ts';
+import type { Difference } from '../compare.ts';
 import type { Notice } from '../notice.ts';
 import { formatCount, listOf, quote, shellWord } from '../text.ts';
 
 const NEARLY_ALL = 0.9;
 const MOST_NOISY = 3;
 const MOST_COMBINATIONS = 100;
+const MOST_PATHS = 1000;
 
 /** Finds the few fields, such as an export's time stamp, that account for nearly all updates. */
 export class NoisyFields {
   readonly #combinations: { fields: readonly string[]; count: number }[] = [];
+  readonly #paths = new Map<string, { field: string; count: number }>();
+  #sampled = 0;
+
+  /** Learns where inside a field its noise is. */
+  sample(differences: readonly Difference[]): void {
+    this.#sampled++;
+    for (const { field, path } of differences) {
+      const known = this.#paths.get(path);
+      if (known) known.count++;
+      else if (this.#paths.size < MOST_PATHS) this.#paths.set(path, { field, count: 1 });
+    }
+  }
 
   add(changed: readonly string[]): void {
     if (changed.length > MOST_NOISY) return;
@@ -30,9 +44,18 @@ export class NoisyFields {
     if (suspects.length === 0 || noisy.length > MOST_NOISY || alone === 0) return [];
     const share = alone === updated ? 'All' : `${formatCount(alone)} of the`;
     const names = listOf(noisy.map((field) => quote(field)));
-    const options = suspects.map((field) => `--ignore ${shellWord(field)}`).join(' ');
+    const paths = suspects.flatMap((field) => this.#noiseIn(field));
+    const options = paths.map((path) => `--ignore ${shellWord(path)}`).join(' ');
     const message = `${share} ${formatCount(updated)} updates changed only ${names}. If that is no change, use ${options}.`;
     return [{ code: 'noisy-field', message }];
+  }
+
+  /** Ignoring a whole object for one time stamp in it would hide its real changes. */
+  #noiseIn(field: string): string[] {
+    const paths = [...this.#paths].filter(
+      ([, seen]) => seen.field === field && seen.count >= this.#sampled * NEARLY_ALL,
+    );
+    return paths.length > 0 && paths.length <= MOST_NOISY ? paths.map(([path]) => path) : [field];
   }
 }
 

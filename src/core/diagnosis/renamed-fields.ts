@@ -23,13 +23,15 @@ export class RenamedFields {
     const fresh = differences
       .filter(({ before }) => before === undefined)
       .slice(0, MOST_FIELDS)
-      .map(({ path, after }) => ({ path, text: canonicalJson(after!) }));
-    for (const { path, before } of lost) {
+      .map((heir) => ({ path: heir.path, parent: parentOf(heir), text: canonicalJson(heir.after!) }));
+    for (const difference of lost) {
+      const { path, before } = difference;
+      const parent = parentOf(difference);
       const vanished = this.#vanished.get(path) ?? { count: 0, heirs: new Map<string, number>() };
       if (vanished.count++ === 0 && this.#vanished.size < MOST_FIELDS) this.#vanished.set(path, vanished);
       const text = canonicalJson(before!);
       for (const heir of fresh) {
-        if (heir.text !== text || parentOf(heir.path) !== parentOf(path)) continue;
+        if (heir.text !== text || heir.parent !== parent) continue;
         vanished.heirs.set(heir.path, (vanished.heirs.get(heir.path) ?? 0) + 1);
       }
     }
@@ -56,7 +58,7 @@ export class RenamedFields {
   }
 }
 
-/** A column may have a dot in its name, as `No.` does; only a dot before a name leads into an object. */
-function parentOf(path: string): string {
-  return /^(.*)\.[^\s.]+$/s.exec(path)?.[1] ?? '';
+/** A top-level field may have a dot in its name, as `cust.no` does. */
+function parentOf({ field, path }: Difference): string {
+  return path === field ? '' : path.slice(0, path.lastIndexOf('.'));
 }

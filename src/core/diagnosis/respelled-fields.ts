@@ -8,6 +8,7 @@ import { GUARDED, type Respelling, type RespellingKind } from './respelling.ts';
 /** The code of each kind's notice, and what completes "differs only in". */
 const WORDING: Record<RespellingKind, [code: string, what: string]> = {
   date: ['respelled-dates', 'how a date is spelled'],
+  seconds: ['dropped-seconds', 'the seconds of a time, which a spreadsheet drops'],
   number: ['respelled-numbers', 'how a number is spelled'],
   zeros: ['leading-zeros', 'leading zeros, which a spreadsheet drops'],
   rounded: ['rounded-numbers', 'digits that a spreadsheet has rounded away'],
@@ -89,7 +90,7 @@ export class RespelledFields {
     if (tally.kind === 'encoding')
       return 'Name the encoding of the input with --encoding, or export it again as UTF-8.';
     const ignore = `--ignore ${shellWord(tally.path)}`;
-    return tally.kind === 'rounded'
+    return tally.kind === 'rounded' || tally.kind === 'seconds'
       ? `Export the field as text, or leave it out with ${ignore}.`
       : `No rule can tell whether these marks stand for decimals: export them as before, or use ${ignore}.`;
   }

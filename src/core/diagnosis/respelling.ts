@@ -1,5 +1,5 @@
 import { foldCase, isScalar, scalarText } from '../cell.ts';
-import { toDecimal } from '../decimal.ts';
+import { isWithin, toDecimal } from '../decimal.ts';
 import { canonicalJson } from '../json.ts';
 import { type Held, unmistakable } from '../rules/equality.ts';
 import { foldText, splitSet } from '../rules/field-rule.ts';
@@ -9,7 +9,18 @@ import { TimeSpelling } from '../rules/time.ts';
 import type { Value } from '../value.ts';
 
 export type RespellingKind =
-  'date' | 'number' | 'zeros' | 'rounded' | 'space' | 'form' | 'type' | 'case' | 'order' | 'empty' | 'encoding';
+  | 'date'
+  | 'seconds'
+  | 'number'
+  | 'zeros'
+  | 'rounded'
+  | 'space'
+  | 'form'
+  | 'type'
+  | 'case'
+  | 'order'
+  | 'empty'
+  | 'encoding';
 
 /** How two values that probably mean the same differ. */
 export interface Respelling {
@@ -19,7 +30,7 @@ export interface Respelling {
 }
 
 /** The kinds that the respelling guard counts. */
-export const GUARDED: ReadonlySet<RespellingKind> = new Set(['date', 'number', 'zeros', 'rounded']);
+export const GUARDED: ReadonlySet<RespellingKind> = new Set(['date', 'seconds', 'number', 'zeros', 'rounded']);
 
 // Rules that guess least come first.
 const NUMBER_RULES = [undefined, 'point', 'comma'].map((mark) => new NumberSpelling(mark));
@@ -35,6 +46,10 @@ const NUMBER_LIKE = /^[-−+(]?[\d.,][\d.,'’\s]*(?:[eE][+-]?\d+)?[-)]?$/;
 const DATE_LIKE =
   /^\d+[-/.]\d+[-/.]\d|^\d{8}|^(?:\w+\.?,? ?){0,2}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d|^\d\d?[-/][a-z]{3}/i;
 const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/;
+const SECONDS = /(?<=\d:\d\d):\d\d(?:[.,]\d+)?/;
+const PLAIN_NUMBER = /^-?\d+(?:[.,]\d+)?$/;
+/** How many significant digits a spreadsheet keeps. */
+const KEPT_DIGITS = 15;
 const SCIENTIFIC = /^-?\d(?:[.,]\d+)?E\+\d\d$/;
 
 /** Undefined if the values really differ. Most pairs do, and there may be millions, so cheap tests come first. */
@@ -83,6 +98,7 @@ function settledBy(rules: readonly Spelling[], a: string, b: string): string | u
 }
 
 function inNumber(a: string, b: string, sameDigits: boolean): Respelling | undefined {
+  if (isCutTo(a, b) || isCutTo(b, a)) return { kind: 'rounded' };
   if (!(sameDigits || /e/i.test(a + b)) || !NUMBER_LIKE.test(a) || !NUMBER_LIKE.test(b)) return undefined;
   const rule = settledBy(NUMBER_RULES, a, b);
   if (rule) return { kind: /^\d+$/.test(a + b) ? 'zeros' : 'number', rule };
@@ -97,11 +113,24 @@ function isRoundedTo(whole: string, scientific: string): boolean {
   return Number(Number(whole).toPrecision(Math.min(Math.max(toDecimal(short).digits.length, 1), 21))) === Number(short);
 }
 
+/** A spreadsheet writes `4111111111111111` as `4111111111111110`. It cuts what is typed, and rounds what it computes. */
+function isCutTo(long: string, short: string): boolean {
+  if (long.length <= KEPT_DIGITS || !PLAIN_NUMBER.test(long) || !PLAIN_NUMBER.test(short)) return false;
+  const [exact, kept] = [toDecimal(long.replace(',', '.')), toDecimal(short.replace(',', '.'))];
+  const lost = exact.digits.length - KEPT_DIGITS;
+  if (lost <= 0 || kept.digits.length > KEPT_DIGITS) return false;
+  return isWithin(exact, kept, { negative: false, digits: '9'.repeat(lost), exponent: exact.exponent });
+}
+
 function inDate(a: string, b: string): Respelling | undefined {
   if (!DATE_LIKE.test(a) || !DATE_LIKE.test(b) || haveOneLayout(a, b)) return undefined;
   if (ZONE.test(a) && ZONE.test(b) && INSTANT.equal(a, b)) return { kind: 'date', rule: 'instant' };
   const rule = settledBy(TIME_RULES, a, b);
-  return rule === undefined ? undefined : { kind: 'date', rule };
+  if (rule) return { kind: 'date', rule };
+  // A spreadsheet saves a time as it shows it, without the seconds.
+  const cut =
+    SECONDS.test(a) !== SECONDS.test(b) && settledBy(TIME_RULES, a.replace(SECONDS, ''), b.replace(SECONDS, ''));
+  return cut ? { kind: 'seconds' } : undefined;
 }
 
 /** Texts that differ only in digits, and not in those of a zone, are two dates in one spelling. */
