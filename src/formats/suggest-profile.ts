@@ -39,6 +39,10 @@ interface Sample {
 export async function suggestProfile(input: Input, given: Profile, key: readonly string[]): Promise<Suggestion> {
   if (given.format === 'fixed' && !given.fields && !given.recordTypes) return suggestFixed(input, given, key);
   const sample = await sampleOf(input, given, key);
+  if (given.header === undefined && startsWithRecord(sample.columns)) {
+    const message = 'The first row was taken for the header, but looks like a record. If it is one, pass --no-header.';
+    sample.notices.push({ code: 'header-doubtful', message });
+  }
   const suggestion = describe(sample);
   const readsBadly = sample.columns.length === 1 || suggestion.sampled < sample.raw.length;
   const open = given.format === undefined && given.delimiter === undefined && !given.recordTypes;
@@ -46,6 +50,11 @@ export async function suggestProfile(input: Input, given: Profile, key: readonly
   return open && readAgain && sample.profile.format === 'delimited' && readsBadly && looksFixed(linesOf(sample))
     ? suggestFixed(input, { ...given, format: 'fixed' }, key)
     : suggestion;
+}
+
+/** Columns may be named for years or days, but seldom the first. */
+function startsWithRecord([first = '', ...others]: readonly string[]): boolean {
+  return /\d\d|^\d/.test(first) && others.some((name) => /^[-+]?\d|@.*\./.test(name));
 }
 
 async function suggestFixed(input: Input, given: Profile, key: readonly string[]): Promise<Suggestion> {
@@ -77,12 +86,12 @@ async function sampleOf(input: Input, given: Profile, key: readonly string[]): P
       sample.profile = { ...settings, ...given, ...settings };
     },
   });
-  const context = {
-    key,
-    limits: DEFAULT_LIMITS,
-    notice: (notice: Notice) => sample.notices.push(notice),
-    progress() {},
+  const notice = (found: Notice): void => {
+    sample.notices.push(found);
+    // Text that starts as ASCII may show its encoding only after it was reported.
+    if (found.code === 'encoding-guessed' && sample.raw.length > 0) sample.profile.encoding = 'windows-1252';
   };
+  const context = { key, limits: DEFAULT_LIMITS, notice, progress() {} };
   let size = 0;
   for await (const { codec, bytes, count, spans, lines } of source.batches(context)) {
     sample.columns = codec.columns ?? [];
