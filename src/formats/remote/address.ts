@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { codeOf, DeltamarkError, type ErrorCode } from '../../core/errors.ts';
+import { codeOf, DeltamarkError, type ErrorCode, messageOf } from '../../core/errors.ts';
 import { didYouMean, escapeControls, listOf, quote } from '../../core/text.ts';
 
 /** A server that says nothing for this long has failed. */
@@ -72,6 +72,12 @@ export class Address {
 
   notFound(answer: string): DeltamarkError {
     return this.error('INPUT_NOT_FOUND', `the server has no such file (${answer})`, 'Check the path in the URL.');
+  }
+
+  /** The error for a TLS failure that is due to the server's certificate, if this is one. */
+  distrusted(error: unknown, hint: string): DeltamarkError | undefined {
+    if (!/CERT|SIGNATURE/.test(codeOf(error) ?? '')) return undefined;
+    return this.error('SOURCE_UNAVAILABLE', `the server's certificate is not trusted (${messageOf(error)})`, hint);
   }
 
   refused(answer: string, hint: string): DeltamarkError {

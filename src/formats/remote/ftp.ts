@@ -1,5 +1,5 @@
 import { PassThrough } from 'node:stream';
-import { codeOf, messageOf } from '../../core/errors.ts';
+import { messageOf } from '../../core/errors.ts';
 import { loadOptional } from '../../core/optional.ts';
 import { type Address, SILENCE_MS, type Transfer } from './address.ts';
 
@@ -36,9 +36,7 @@ export async function downloadFtp(address: Address): Promise<Transfer> {
       const hint = 'Check the user in the URL and the password in DELTAMARK_FTP_PASSWORD, and whether it must be ftps.';
       throw address.refused(messageOf(error), hint);
     }
-    if (!/CERT|SIGNATURE/.test(codeOf(error) ?? '')) throw error;
-    const hint = 'If you trust the certificate or its issuer, add ?ca=FILE to the URL.';
-    throw address.error('SOURCE_UNAVAILABLE', `the server's certificate is not trusted (${messageOf(error)})`, hint);
+    throw address.distrusted(error, 'If you trust the certificate or its issuer, add ?ca=FILE to the URL.') ?? error;
   }
 }
 

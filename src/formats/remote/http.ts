@@ -22,7 +22,7 @@ export async function downloadHttp(address: Address): Promise<Transfer> {
     return { stream: body, size, unverifiable, close };
   } catch (error) {
     close();
-    throw error;
+    throw address.distrusted(error, 'If you trust its issuer, name their certificate in NODE_EXTRA_CA_CERTS.') ?? error;
   }
 }
 

@@ -39,7 +39,13 @@ export async function downloadSftp(address: Address): Promise<Transfer> {
 
   // Without these callbacks the driver writes to the console.
   const client = new Client('deltamark', { error() {}, end() {}, close() {} });
-  const close = (): void => void (client as unknown as { client: import('ssh2').Client }).client.destroy();
+  const connection = (client as unknown as { client: import('ssh2').Client }).client;
+  const close = (): void => void connection.destroy();
+  const login = await credentials(address, settings.identity);
+  // Many servers take a password only as the answer to a prompt.
+  connection.on('keyboard-interactive', (_name, _instructions, _language, prompts, answer) =>
+    answer(prompts.map(({ echo }) => (echo ? '' : (login.password ?? '')))),
+  );
   try {
     const sftp = await client.connect({
       host: address.host,
@@ -50,9 +56,10 @@ export async function downloadSftp(address: Address): Promise<Transfer> {
         distrust = checkHostKey(address, key, known, settings.fingerprint);
         return distrust === undefined;
       },
-      ...(await credentials(address, settings.identity)),
+      ...login,
+      tryKeyboard: Boolean(login.password),
     });
-    return { ...(await startReading(sftp, address.path.replace(/^\/~\//, ''))), close };
+    return { ...(await startReading(sftp, address)), close };
   } catch (error) {
     close();
     const { code } = error as { code?: unknown };
@@ -110,7 +117,8 @@ async function credentials(address: Address, identity: string | undefined): Prom
   return { username };
 }
 
-async function startReading(sftp: Sftp, path: string): Promise<Pick<Transfer, 'stream' | 'size'>> {
+async function startReading(sftp: Sftp, address: Address): Promise<Pick<Transfer, 'stream' | 'size'>> {
+  const path = address.path.replace(/^\/~\//, '');
   // The driver never answers a request that is made after the connection was lost.
   let lost = false;
   sftp.on('error', () => {}).once('end', () => (lost = true));
@@ -120,7 +128,9 @@ async function startReading(sftp: Sftp, path: string): Promise<Pick<Transfer, 's
       else request((error, result) => (error ? reject(error) : resolve(result)));
     });
   const handle = await call<Buffer>((done) => sftp.open(path, 'r', done));
-  const { size } = await call<{ size: number }>((done) => sftp.stat(path, done));
+  const stats = await call<import('ssh2').Stats>((done) => sftp.stat(path, done));
+  if (stats.isDirectory()) throw address.error('INPUT_NOT_FOUND', 'this is a folder', 'Name the files in it.');
+  const { size } = stats;
 
   /** Shorter than `READ_BYTES` only at the file's end. */
   async function readAt(position: number): Promise<Buffer> {

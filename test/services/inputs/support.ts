@@ -1,0 +1,81 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { afterEach, beforeEach, expect, onTestFinished, vi } from 'vitest';
+import { readInputs, refusal } from '../../formats/support.ts';
+import { workspace } from '../../support/command.ts';
+
+export const RECORDS = 50_000;
+/** Several reads long, and cut at any multiple of 64 bytes it looks whole. */
+export const EXTRACT = ['id,name', ...Array.from({ length: RECORDS }, (_, id) => `${id},Ada`)]
+  .map((line) => `${line.padEnd(63)}\n`)
+  .join('');
+
+/** Keeps the drivers from the keys, agents, proxies and cloud settings of whoever runs the tests. */
+export function isolateEnvironment() {
+  beforeEach(() => {
+    for (const name of Object.keys(process.env)) {
+      if (/^(AWS_|SSH_|DELTAMARK_S?FTP_)|_proxy$/i.test(name)) vi.stubEnv(name, undefined);
+    }
+    vi.stubEnv('HOME', workspace().dir);
+    vi.stubEnv('AWS_EC2_METADATA_DISABLED', 'true');
+  });
+  afterEach(() => void vi.unstubAllEnvs());
+}
+
+export async function expectWhole(url) {
+  const { records, notices } = await readInputs(url);
+  expect(notices).toEqual([]);
+  expect(records.length).toBe(RECORDS);
+  expect(records.every(({ id }, index) => id === String(index))).toBe(true);
+}
+
+export async function expectCut(url, options = {}) {
+  const error = await refusal(readInputs(url, options));
+  expect(error).toMatchObject({ code: 'SOURCE_UNAVAILABLE', retryable: true });
+  expect(error.message).toMatch(/the transfer ended after [\d,]+/);
+}
+
+/** Has a server listen on loopback until the test ends, and gives its port. */
+export async function listen(server) {
+  const sockets = new Set();
+  server.on('connection', (socket) => sockets.add(socket)).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => {
+    for (const socket of sockets) socket.destroy?.();
+    server.close();
+  });
+  return server.address().port;
+}
+
+/**
+ * Passes connections on to `port`, and closes each after `bytes` from the server or at the `signal`: in good order, or
+ * with a reset. `rewrite` may change what the server sends.
+ */
+export function relay(port, { bytes = Number.POSITIVE_INFINITY, signal, reset = false, rewrite = (chunk) => chunk }) {
+  return listen(
+    createServer(async (client) => {
+      const server = connect(port, '127.0.0.1');
+      const cut = () => (reset ? client.resetAndDestroy() : client.end());
+      client.on('error', () => {}).on('close', () => server.destroy());
+      client.pipe(server);
+      signal?.addEventListener('abort', cut);
+      let left = bytes;
+      try {
+        for await (const chunk of server) {
+          const passed = (await rewrite(chunk)).subarray(0, left);
+          await new Promise((resolve) => client.write(passed, resolve));
+          left -= passed.length;
+          if (left === 0) break;
+        }
+      } catch {
+        // The client left first.
+      }
+      if (!client.destroyed) cut();
+    }),
+  );
+}
+
+export const CUTS = [
+  { bytes: 2 ** 21, reset: false },
+  { bytes: 2 ** 21, reset: true },
+];
