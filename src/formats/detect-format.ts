@@ -50,6 +50,12 @@ export function detectFormat({ bytes, name }: InputWindow): Format {
       details: { input: name },
     });
   }
+  if (firstLine.includes('\0') || isBinary(bytes.subarray(0, 4096))) {
+    throw new DeltamarkError('BAD_INPUT', `${name} is not text, and no workbook.`, {
+      hint: 'Check that this is the extract. If it is text, name its --encoding and --input-format.',
+      details: { input: name },
+    });
+  }
   if (isXml(text, firstLine)) return 'xml';
   if (/^(\[\s*(\{\s*["}]|\]\s*$)|\{\s*["}])/.test(text) || (named?.startsWith('json') && /^[[{]/.test(text))) {
     if (hasMoreLines && isJson(firstLine) && (text.startsWith('{') || named === 'jsonl')) return 'jsonl';
@@ -59,6 +65,11 @@ export function detectFormat({ bytes, name }: InputWindow): Format {
   if (named !== 'json' && named !== 'jsonl' && named !== 'xml') return 'delimited';
   const isTable = hasMoreLines && /[,;\t|]/.test(firstLine) && !/^\s*[[{<]/m.test(text.slice(0, 4096));
   return isTable ? 'delimited' : named;
+}
+
+/** A stray zero byte in a record is not enough. */
+function isBinary(start: Buffer): boolean {
+  return start.filter((byte) => byte === 0).length > 4 + start.length / 20;
 }
 
 /** A header such as `<TICKER>,<DATE>` is not XML. */

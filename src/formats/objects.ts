@@ -2,6 +2,7 @@ import { DeltamarkError, messageOf } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
 import { serialize } from '../core/serialize.ts';
 import { formatCount, plural } from '../core/text.ts';
+import { isOneShot, takeOnce } from './input/read-once.ts';
 import { jsonCodec } from './json/codec.ts';
 import { type RawBatch, type ReadContext, RecordSource } from './source.ts';
 
@@ -35,6 +36,7 @@ class ObjectSource<T> extends RecordSource<T> {
 
   async *batches({ limits, signal }: ReadContext): AsyncGenerator<RawBatch> {
     const records = this.#records;
+    if (isOneShot(records)) takeOnce(records, this.#name);
     const batch = new BatchWriter(this.#name, limits);
     try {
       // Two loops, because awaiting each element of an array would cost more than serializing it.

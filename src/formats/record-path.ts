@@ -65,6 +65,13 @@ export class RecordPathErrors {
     return { code: 'records-chosen', message };
   }
 
+  takenAsEmpty(lists: readonly string[]): Notice {
+    const message =
+      `${this.#input} was read as having no records, since all it holds is an empty list at ${listed(lists)}. ` +
+      'Name their place with --records, so that an error message cannot pass for an empty extract.';
+    return { code: 'records-chosen', message };
+  }
+
   #error(predicate: string, hint: string, candidates: readonly string[]): DeltamarkError {
     const details = { input: this.#input, candidates };
     return new DeltamarkError('BAD_INPUT', `${this.#input} ${predicate}.`, { hint, details });

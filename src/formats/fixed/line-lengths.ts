@@ -35,15 +35,15 @@ export class LineLengths {
     const usual = this.#usual;
     if (usual === undefined) return false;
     const { bytes, count, spans, lines } = rows;
-    const ascii = isAscii(bytes);
+    const words = isAscii(bytes) ? undefined : new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     for (let row = 0; row < count; row++) {
       const size = spans[2 * row + 1]! - spans[2 * row]!;
-      if (ascii && size === usual) continue;
-      const line = rowBytes(rows, row);
-      const length: number = this.#options.positions === 'bytes' ? size : characters(line);
+      const inBytes = words === undefined || this.#options.positions === 'bytes';
+      const length: number = inBytes ? size : size - continuations(words, spans[2 * row]!, spans[2 * row + 1]!);
       if (length === usual) continue;
       if (size === usual && this.#options.positions === undefined) throw this.#paddedByBytes(lines[row]!);
       if (length < usual && rows.unterminated && row === count - 1 && this.#short === 0) return true;
+      const line = rowBytes(rows, row);
       if (length < usual) this.#short++;
       else if (length - (line.length - Buffer.byteLength(line.toString().trimEnd())) <= usual) continue;
       this.#uneven++;
@@ -72,8 +72,15 @@ export class LineLengths {
   }
 }
 
-function characters(line: Buffer): number {
+/** Counts the bytes that start no character, four at a time. */
+function continuations(words: DataView, start: number, end: number): number {
   let count = 0;
-  for (let at = 0; at < line.length; at++) if (!isContinuation(line[at])) count++;
+  let at = start;
+  for (; at + 4 <= end; at += 4) {
+    const word = words.getInt32(at, true);
+    const marks = word & ~(word << 1) & 0x80808080;
+    if (marks !== 0) count += Math.imul(marks >>> 7, 0x01010101) >>> 24;
+  }
+  for (; at < end; at++) if (isContinuation(words.getUint8(at))) count++;
   return count;
 }

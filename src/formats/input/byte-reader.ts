@@ -45,9 +45,9 @@ export function fileReader(file: FileHandle): ByteReader {
   };
 }
 
-export type ByteStream = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
+type ByteStream = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
-/** Gathers a stream's chunks into pieces of `pieceBytes`. Strings count as UTF-8. */
+/** Gathers a stream's chunks into pieces of `pieceBytes`. */
 export function streamReader(stream: ByteStream, pieceBytes: number = PIECE_BYTES): ByteReader {
   const chunks = Symbol.asyncIterator in stream ? stream[Symbol.asyncIterator]() : stream[Symbol.iterator]();
   let chunk: Uint8Array = NO_BYTES;
@@ -61,7 +61,7 @@ export function streamReader(stream: ByteStream, pieceBytes: number = PIECE_BYTE
         if (chunk.length === 0) {
           const next = await chunks.next();
           if (next.done) ended = true;
-          else chunk = typeof next.value === 'string' ? Buffer.from(next.value) : next.value;
+          else chunk = next.value;
         }
         const taken = chunk.subarray(0, piece.length - length);
         piece.set(taken, length);

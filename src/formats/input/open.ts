@@ -5,6 +5,7 @@ import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
 import { escapeControls } from '../../core/text.ts';
 import { fileReader, streamReader } from './byte-reader.ts';
 import type { OpenContext, OpenInput } from './opened.ts';
+import { takeOnce } from './read-once.ts';
 
 /** Content that is not in a file, such as an upload. The name appears in messages, and its extension hints at the format. */
 export type NamedInput =
@@ -15,9 +16,6 @@ export type NamedInput =
 export type Input = string | URL | Uint8Array | AsyncIterable<Uint8Array | string> | NamedInput;
 
 const URL_START = /^[a-z][a-z\d+.-]+:\/\//i;
-
-/** A stream can be read once. A second reading would look like an empty extract. */
-const readStreams = new WeakSet<object>();
 
 export function isUrl(input: string): boolean {
   return URL_START.test(input);
@@ -68,19 +66,34 @@ function namedInput(input: Exclude<Input, string | URL>): NamedInput {
       return input;
     }
   }
-  throw new DeltamarkError('USAGE', 'An input must be a path, a URL, bytes, a stream, or { name, stream }.', {
+  throw notAnInput();
+}
+
+function notAnInput(): DeltamarkError {
+  return new DeltamarkError('USAGE', 'An input must be a path, a URL, bytes, a stream of bytes, or { name, stream }.', {
     hint: 'Records that are objects already need no readRecords: pass them as they are.',
   });
 }
 
 function openStream(name: string, stream: AsyncIterable<Uint8Array | string>): OpenInput {
-  if (readStreams.has(stream)) {
-    throw new DeltamarkError('USAGE', `${name} is a stream, and has been read already.`, {
-      hint: 'Save it to a file to read it twice.',
-    });
+  takeOnce(stream, name);
+  return { name, reader: streamReader(bytesOf(stream)), size: undefined };
+}
+
+/** Text becomes UTF-8. Half a surrogate pair at a chunk's end waits for its other half. */
+async function* bytesOf(stream: AsyncIterable<unknown>): AsyncGenerator<Uint8Array> {
+  let held = '';
+  for await (const chunk of stream) {
+    if (chunk instanceof Uint8Array) {
+      yield chunk;
+      continue;
+    }
+    if (typeof chunk !== 'string') throw notAnInput();
+    const text = held + chunk;
+    held = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : '';
+    yield Buffer.from(text.slice(0, text.length - held.length));
   }
-  readStreams.add(stream);
-  return { name, reader: streamReader(stream), size: undefined };
+  yield Buffer.from(held);
 }
 
 async function openFile(path: string): Promise<OpenInput> {

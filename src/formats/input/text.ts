@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Notice } from '../../core/notice.ts';
+import { escapeControls } from '../../core/text.ts';
 import type { ByteReader } from './byte-reader.ts';
 import { findLikelyUtf8, utf8Reader, wholeLength } from './utf8.ts';
 import { InputWindow } from './window.ts';
@@ -35,6 +36,11 @@ export async function openText(
   const offset = mark.length / 2;
   raw.bytes = raw.bytes.subarray(offset);
   const known = marked ?? settle(given, raw.bytes) ?? sniffUtf16(raw.bytes) ?? declaredEncoding(raw, notice);
+
+  if (marked === undefined && given !== undefined && !known?.startsWith('utf-') && isPlainlyUtf8(raw.bytes)) {
+    const message = `${raw.name} was read as ${escapeControls(given)}, but looks like UTF-8. If it is, pass --encoding utf-8.`;
+    notice({ code: 'encoding-doubtful', message });
+  }
 
   const reader = known === undefined ? utf8Reader(raw.rest(), 0, fallBack) : await readerFor(known, raw.rest(), offset);
   const text = { window: new InputWindow(raw.name, reader), encoding: known ?? 'utf-8' };
@@ -82,8 +88,15 @@ function sniffUtf16(head: Buffer): string | undefined {
 function declaredEncoding({ bytes, name }: InputWindow, notice: (notice: Notice) => void): string | undefined {
   const declared = DECLARED_ENCODING.exec(bytes.toString('latin1', 0, 1024))?.[1];
   if (declared === undefined || /^(utf|ucs|unicode|(us-)?ascii)/i.test(declared)) return undefined;
-  if (findLikelyUtf8(bytes) < 0 || !isUtf8(bytes.subarray(0, wholeLength(bytes)))) return declared.toLowerCase();
+  if (!isPlainlyUtf8(bytes)) {
+    // Windows programs write their superset under this name; it differs only where Latin-1 has control codes.
+    return /^(iso.?8859.?1|latin.?1)$/i.test(declared) ? 'windows-1252' : declared.toLowerCase();
+  }
   const message = `${name} declares ${declared} but is UTF-8, and was read as that. Confirm or change it with --encoding.`;
   notice({ code: 'encoding-guessed', message });
   return 'utf-8';
+}
+
+function isPlainlyUtf8(head: Buffer): boolean {
+  return findLikelyUtf8(head) >= 0 && isUtf8(head.subarray(0, wholeLength(head)));
 }

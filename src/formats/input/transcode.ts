@@ -10,6 +10,7 @@ export interface Decoder {
   decode(piece: Buffer | undefined): { text: string; damage?: DamagedText };
 }
 
+const MOST_HELD = 64 * 1024;
 const ENCODING_HINT = 'Name the right encoding with --encoding, or fetch or export the input again.';
 
 /** Turns an input into UTF-8. The text before any damage is handed out first, so that the damage has a line. */
@@ -72,17 +73,30 @@ export async function iconvDecoder(encoding: string, startOffset: number): Promi
   }
   const decoder = iconv.getDecoder(encoding);
   let offset = startOffset;
+  let held = NO_BYTES;
   return {
-    decode(piece) {
-      const decoded = piece === undefined ? (decoder.end() ?? '') : decoder.write(piece);
+    decode(next) {
+      const bytes = afterCarry(held, next ?? NO_BYTES);
+      const piece = next === undefined ? bytes : wholeCharacters(bytes);
+      held = Buffer.from(bytes.subarray(piece.length));
+      const decoded = decoder.write(piece) + (next === undefined ? (decoder.end() ?? '') : '');
       const bad = decoded.indexOf('\ufffd');
       const text = bad < 0 ? decoded : decoded.slice(0, bad);
       // Counted in the bytes that the text was decoded from, since the decoder may hold back part of a character.
-      offset += bad < 0 && text.length === piece?.length ? text.length : iconv.encode(text, encoding).length;
+      offset += bad < 0 && text.length === piece.length ? text.length : iconv.encode(text, encoding).length;
       if (bad < 0) return { text };
       return { text, damage: new DamagedText(`the text is not valid ${name}`, ENCODING_HINT, offset) };
     },
   };
+}
+
+/**
+ * Ends at a byte that no legacy encoding uses inside a character, if one is near. iconv-lite can lose a character
+ * when it is given the last byte of a longer one apart from the others.
+ */
+function wholeCharacters(bytes: Buffer): Buffer {
+  const length = bytes.findLastIndex((byte) => byte < 0x30) + 1;
+  return bytes.length - length > MOST_HELD ? bytes : bytes.subarray(0, length);
 }
 
 /** Windows-1252 that was guessed. UTF-8 further on shows that the guess was wrong. */

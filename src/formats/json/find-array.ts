@@ -88,7 +88,7 @@ export class ArrayFinder {
     else if (this.#chosen !== undefined) this.#noticePassedOver(others);
     else if (this.#rootHasKey && whole) this.#takeRoot(whole);
     else if (others.length > 0) throw this.#errors.keyless(key, others, [...this.#others.values()][0]!);
-    else if (this.#empty.size > 0) this.#context.detected({ format: 'json' });
+    else if (this.#empty.size > 0) this.#takeEmpty();
     else throw this.#errors.none('array of objects');
   }
 
@@ -113,6 +113,12 @@ export class ArrayFinder {
         'key too. Confirm that with --records, or read the object as one record with --input-format jsonl.';
       this.#context.notice({ code: 'records-chosen', message });
     }
+  }
+
+  /** An error reply with an empty list of warnings looks just like this. */
+  #takeEmpty(): void {
+    this.#context.detected({ format: 'json' });
+    this.#context.notice(this.#errors.takenAsEmpty(relative(this.#empty)));
   }
 
   #takeRoot(whole: Buffer): void {

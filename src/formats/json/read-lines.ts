@@ -10,15 +10,24 @@ export const readJsonLines: FormatReader = (input, _profile, context) => {
   const shallowBytes = 2 * context.limits.nesting;
 
   return scan.batches((bytes) => {
-    let start = skipSpace(bytes, 0);
+    let start = nextRecord(bytes, 0);
     while (start < bytes.length) {
       const end = scan.endOfLine(start);
       if (end === bytes.length && !input.ended) break;
       if (end - start > shallowBytes) scan.endOfJson(start, end);
       scan.add(jsonCodec, start, end);
       scan.hasNoLineEndBefore(end);
-      start = skipSpace(bytes, end);
+      start = nextRecord(bytes, end);
     }
     return start;
   });
 };
+
+/** Files that were joined end to end have a byte-order mark at each seam. */
+function nextRecord(bytes: Buffer, from: number): number {
+  let at = skipSpace(bytes, from);
+  while (at + 2 < bytes.length && bytes[at] === 0xef && bytes.readUInt16BE(at + 1) === 0xbbbf) {
+    at = skipSpace(bytes, at + 3);
+  }
+  return at;
+}

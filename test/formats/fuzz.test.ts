@@ -1,9 +1,10 @@
+import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { DeltamarkError } from '../../src/core/errors.ts';
 import { readFixed } from '../../src/formats/fixed/read.ts';
 import { readXlsx } from '../../src/formats/xlsx/read.ts';
-import { readTable } from './support.ts';
+import { readContent, readTable } from './support.ts';
 import { workbook, workbookParts, zip } from './workbook.ts';
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 250);
@@ -18,11 +19,11 @@ function damaged(text, pieces) {
   });
 }
 
-async function survives(inputs, options) {
+async function survives(inputs, options, read = readTable) {
   const outcomes = { read: 0, refused: 0 };
   const property = fc.asyncProperty(inputs, options, async (input, settings) => {
     try {
-      const { records, malformed } = await readTable(input, settings);
+      const { records, malformed } = await read(input, settings);
       expect(JSON.stringify(records)).not.toContain('\ufffd');
       outcomes[malformed.length > 0 ? 'refused' : 'read']++;
     } catch (error) {
@@ -151,5 +152,39 @@ test('a workbook with a damaged part is read or refused', async () => {
   await survives(
     names.chain((name) => damaged(parts[name], pieces).map((text) => zip({ ...parts, [name]: text }))),
     xlsxOptions,
+  );
+});
+
+const documentOptions = (records) =>
+  some({ key: [['id'], ['@id']], records, limits: [{ recordBytes: 12 }, { nesting: 2 }] });
+
+test.each([
+  ['json', '{"n":-1.5e3,"tags":[],"d":{"items":[{"id":1,"a":[{"b":"\\"é"}]},\n{"id":12345678901234567890}]},"z":null}'],
+  ['jsonl', '{"id":1,"d":{"items":[{"id":"\\\\"}]}}\n{"id":2,"d":{"items":[]}}\n'],
+])('damaged %s is read or refused', async (format, text) => {
+  const pieces = [...'{}[]",:\\/ \r\n\0é𝄞1', '{}', '[]', '"id":', '"items":[', '1e999999999999', '\\ud800', 'null'];
+  const options = documentOptions(['d/items', 'd', '/']).map((some) => ({ ...some, name: `t.${format}` }));
+  await survives(damaged(text, pieces), options, readContent);
+});
+
+test('damaged XML is read or refused', async () => {
+  const text =
+    '<?xml version="1.0"?><!DOCTYPE all><all xmlns:p="u"><!--c--><r id="1"><id>1</id><p:a><![CDATA[x]]></p:a></r>\n' +
+    '<r><id>&amp;</id></r></all>';
+  const markup = ['<r>', '</r>', '<r/>', '</all>', '<!--', '-->', '<?', '?>', '<![CDATA[', ']]>', '<!', '</', '&#0;'];
+  const pieces = [...'<>/"\'&;:= \r\n\0é𝄞', ...markup, ' xmlns:__proto__="u"', ' encoding="x"'];
+  const options = documentOptions(['all/r', 'all', 'all/r/id', '/']).map((some) => ({ ...some, name: 't.xml' }));
+  await survives(damaged(text, pieces), options, readContent);
+});
+
+test('damaged bytes of any encoding, packed or not, are read or refused', async () => {
+  const text = 'id,name\n1,Zoë 𝄞\n2,Bo\n';
+  const files = fc
+    .constantFrom(Buffer.from(text), Buffer.from(`\ufeff${text}`, 'utf16le'), gzipSync(text))
+    .chain((bytes) => damaged(bytes.toString('latin1'), [...'\0\x81\xc3\xd8\xe9\xf0\xff', '\xfe\xff', '\xff\xfe\0\0']));
+  await survives(
+    files.map((bytes) => Buffer.from(bytes, 'latin1')),
+    some({ encoding: ['utf-8', 'utf-16be', 'shift_jis'], format: ['json', 'xml', 'xlsx'] }),
+    readContent,
   );
 });
