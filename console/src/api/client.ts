@@ -1,0 +1,95 @@
+import { type Fields, isFields, parseJson, type Value, writeJson } from './json.ts';
+import type { Problem } from './types.ts';
+
+export type Query = Record<string, string | number | readonly string[] | undefined>;
+
+export class ApiError extends Error implements Problem {
+  readonly code: string;
+  readonly hint: string;
+
+  constructor({ code, message, hint }: Problem) {
+    super(message);
+    this.code = code;
+    this.hint = hint;
+  }
+}
+
+export function problemOf(error: unknown): Problem {
+  if (error instanceof ApiError) return error;
+  return { code: 'BUG', message: String(error), hint: 'Reload the page. If it happens again, please report it.' };
+}
+
+export function queryText(query: Query): string {
+  const pairs = Object.entries(query).flatMap(([name, given]) =>
+    [given ?? []].flat().map((one) => [name, String(one)]),
+  );
+  return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : '';
+}
+
+export function runPath(run: string, action?: string): string {
+  return `runs/${encodeURIComponent(run)}${action ? `/${action}` : ''}`;
+}
+
+/** The HTTP API, for one token in one environment. Sends `wrote` after each write, and `refused` for a bad token. */
+export class Api extends EventTarget {
+  readonly #token: string;
+  readonly #environment: string | undefined;
+
+  constructor(token: string, environment: string | undefined) {
+    super();
+    this.#token = token;
+    this.#environment = environment;
+  }
+
+  get<T>(path: string, query: Query = {}, signal?: AbortSignal): Promise<T> {
+    return this.#request(path, query, { signal });
+  }
+
+  async post<T>(path: string, body: Fields): Promise<T> {
+    try {
+      const headers = { 'content-type': 'application/json' };
+      return await this.#request(path, {}, { method: 'POST', body: writeJson(body), headers });
+    } finally {
+      // A refusal, too, suggests that what the page shows is out of date.
+      this.dispatchEvent(new Event('wrote'));
+    }
+  }
+
+  upload<T>(path: string, query: Query, files: Record<string, File>, signal?: AbortSignal): Promise<T> {
+    const body = new FormData();
+    for (const [name, file] of Object.entries(files)) body.append(name, file);
+    return this.#request(path, query, { method: 'POST', body, signal });
+  }
+
+  async #request<T>(path: string, query: Query, init: RequestInit): Promise<T> {
+    const address = `v1/${path}${queryText({ ...query, environment: this.#environment })}`;
+    const headers = { ...init.headers, authorization: `Bearer ${this.#token}` };
+    const { status, body } = await exchange(address, { ...init, headers });
+    if (status < 300 && isFields(body)) return body as T;
+    if (status === 401) this.dispatchEvent(new Event('refused'));
+    if (isFields(body) && typeof body.code === 'string') {
+      throw new ApiError({ code: body.code, message: String(body.detail), hint: String(body.hint) });
+    }
+    throw new ApiError({
+      code: 'BAD_REPLY',
+      message: `The answer, with status ${status}, did not come from deltamark.`,
+      hint: 'If a proxy stands in between, look at its log.',
+    });
+  }
+}
+
+async function exchange(address: string, init: RequestInit): Promise<{ status: number; body?: Value }> {
+  try {
+    const response = await fetch(address, init);
+    const text = await response.text();
+    const isJson = response.headers.get('content-type')?.includes('json');
+    return { status: response.status, body: isJson ? parseJson(text) : undefined };
+  } catch {
+    const fileHint = init.body instanceof FormData ? ' If a file has changed since you chose it, choose it again.' : '';
+    throw new ApiError({
+      code: 'UNREACHABLE',
+      message: 'The service did not answer.',
+      hint: `Check that deltamark serve is running.${fileHint}`,
+    });
+  }
+}

@@ -1,0 +1,101 @@
+import {
+  type CSSProperties,
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useEffectEvent,
+  useId,
+  useRef,
+} from 'react';
+import { ChangeLine } from './change-line.tsx';
+import type { ChangeWindow } from './change-window.ts';
+import { useVirtualRows } from './use-virtual-rows.ts';
+
+/** How far beyond the view changes are fetched. */
+const AHEAD = 60;
+
+interface ChangeListProps {
+  changes: ChangeWindow;
+  selected: number;
+  /** The field to show first. */
+  field: string | undefined;
+  rowHeight: number;
+  onSelect(index: number): void;
+  onPress(): void;
+  onEnter(): void;
+}
+
+export function ChangeList({
+  changes,
+  selected,
+  field,
+  rowHeight,
+  onSelect,
+  onPress,
+  onEnter,
+}: ChangeListProps): ReactNode {
+  const id = useId();
+  const scroller = useRef<HTMLDivElement>(null);
+  const length = Math.max(changes.reach, selected + 1);
+  const { height, first, end, perView, topOf, reveal } = useVirtualRows(scroller, length, rowHeight);
+
+  useEffect(
+    () => changes.want([first, Math.max(first, end - 1), selected, end + AHEAD, Math.max(0, first - AHEAD)]),
+    [changes, first, end, selected],
+  );
+
+  const revealSelected = useEffectEvent(() => reveal(selected));
+  // biome-ignore lint/correctness/useExhaustiveDependencies: only a new selection or a new size may move the view.
+  useEffect(() => revealSelected(), [selected, perView]);
+
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const steps: Partial<Record<string, number>> = {
+      ...{ ArrowDown: 1, j: 1, PageDown: perView, End: Infinity },
+      ...{ ArrowUp: -1, k: -1, PageUp: -perView, Home: -Infinity },
+    };
+    const step = steps[event.key];
+    if (event.key === 'Enter') onEnter();
+    if (step === undefined) return;
+    event.preventDefault();
+    // After scrolling away from the selection, the keys go on from what is in view.
+    const from = selected >= first && selected < end ? selected : Math.floor((first + end) / 2);
+    const index = Math.max(0, Math.min(length - 1, from + step));
+    onSelect(index);
+    reveal(index);
+  };
+
+  return (
+    <div
+      ref={scroller}
+      className="change-list"
+      role="listbox"
+      aria-label="Changes"
+      aria-activedescendant={selected >= first && selected < end ? `${id}-${selected}` : undefined}
+      tabIndex={0}
+      onKeyDown={onKeyDown}
+    >
+      <div className="change-rows" style={{ height, '--key-length': changes.keyLength } as CSSProperties}>
+        {Array.from({ length: Math.max(0, end - first) }, (_, place) => first + place).map((index) => (
+          // biome-ignore lint/a11y/useFocusableInteractive lint/a11y/useKeyWithClickEvents: the list has the focus and takes the keys.
+          <div
+            key={index}
+            id={`${id}-${index}`}
+            className="change-row"
+            role="option"
+            aria-selected={index === selected}
+            aria-posinset={index + 1}
+            aria-setsize={changes.total}
+            style={{ top: topOf(index), height: rowHeight }}
+            onClick={() => {
+              onSelect(index);
+              onPress();
+            }}
+          >
+            <ChangeLine change={changes.at(index)} field={field} />
+          </div>
+        ))}
+      </div>
+    </div>
+  );
+}

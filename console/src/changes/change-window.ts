@@ -1,0 +1,121 @@
+import { problemOf } from '../api/client.ts';
+import type { Change, ChangePage, Problem } from '../api/types.ts';
+import { keyText } from '../values/text.ts';
+import type { ChangeFilter, Extent } from './filter.ts';
+
+export interface ChangeSource {
+  pageSize: number;
+  read(query: ChangeFilter & { cursor?: string; limit: number }, signal: AbortSignal): Promise<ChangePage>;
+}
+
+const KEPT_PAGES = 12;
+const LONGEST_KEY = 28;
+
+/**
+ * The part of a long list of changes that is in view. It asks for one page at a time, always one that is wanted now,
+ * and forgets the oldest, so neither requests nor memory grow with the distance scrolled.
+ */
+export class ChangeWindow {
+  problem: Problem | undefined;
+  /** In characters: the longest key so far, up to a limit. It only grows, so that columns hold still. */
+  keyLength = 1;
+  readonly #source: ChangeSource;
+  readonly #filter: ChangeFilter;
+  readonly #start: number | undefined;
+  readonly #pages = new Map<number, Change[]>();
+  /** Where each page begins, as far as that is known. Needed only if the changes are scattered. */
+  readonly #cursors: (string | undefined)[] = [undefined];
+  readonly #listeners = new Set<() => void>();
+  #total: number;
+  #wanted: number[] = [];
+  #reading: AbortController | undefined;
+  #version = 0;
+
+  constructor(source: ChangeSource, filter: ChangeFilter, { total, start }: Extent) {
+    this.#source = source;
+    this.#filter = filter;
+    this.#total = total;
+    this.#start = start;
+  }
+
+  get total(): number {
+    return this.#total;
+  }
+
+  /** How many changes can be reached with one request. Grows as scattered ones are read. */
+  get reach(): number {
+    if (this.#start !== undefined) return this.#total;
+    return Math.min(this.#total, this.#cursors.length * this.#source.pageSize);
+  }
+
+  at(index: number): Change | undefined {
+    const { pageSize } = this.#source;
+    return this.#pages.get(Math.floor(index / pageSize))?.[index % pageSize];
+  }
+
+  /** Has these changes loaded, in place of those wanted before. */
+  want(indexes: readonly number[]): void {
+    this.#wanted = indexes.map((index) => Math.floor(index / this.#source.pageSize));
+    void this.#load();
+  }
+
+  readonly retry = (): void => {
+    this.problem = undefined;
+    this.#announce();
+    void this.#load();
+  };
+
+  readonly subscribe = (listener: () => void): (() => void) => {
+    this.#listeners.add(listener);
+    return () => {
+      this.#listeners.delete(listener);
+      this.#reading?.abort();
+      this.#reading = undefined;
+    };
+  };
+
+  readonly version = (): number => this.#version;
+
+  async #load(): Promise<void> {
+    const missing = this.#wanted.find((page) => !this.#pages.has(page) && page * this.#source.pageSize < this.#total);
+    if (missing === undefined || this.#reading || this.problem) return;
+    this.#reading = new AbortController();
+    const { signal } = this.#reading;
+    try {
+      await this.#read(this.#start === undefined ? Math.min(missing, this.#cursors.length - 1) : missing, signal);
+    } catch (error) {
+      if (!signal.aborted) this.problem = problemOf(error);
+    }
+    if (signal.aborted) return;
+    this.#reading = undefined;
+    this.#announce();
+    void this.#load();
+  }
+
+  async #read(page: number, signal: AbortSignal): Promise<void> {
+    const { pageSize } = this.#source;
+    const first = page * pageSize;
+    let changes: Change[] = [];
+    let cursor: string | null | undefined =
+      this.#start === undefined ? this.#cursors[page] : String(this.#start + first);
+    // The service may answer with less than was asked for, even with nothing, and still have more.
+    while (cursor !== null && changes.length < Math.min(pageSize, this.#total - first)) {
+      const answer = await this.#source.read({ ...this.#filter, cursor, limit: pageSize - changes.length }, signal);
+      changes = changes.concat(answer.changes);
+      cursor = answer.next;
+    }
+    if (cursor === null) this.#total = first + changes.length;
+    else if (this.#start === undefined) this.#cursors[page + 1] = cursor;
+    this.#pages.set(page, changes);
+    for (const { key } of changes)
+      this.keyLength = Math.max(this.keyLength, Math.min(LONGEST_KEY, keyText(key).length));
+    for (const old of this.#pages.keys()) {
+      if (this.#pages.size > KEPT_PAGES && !this.#wanted.includes(old)) this.#pages.delete(old);
+    }
+  }
+
+  #announce(): void {
+    this.#version++;
+    for (const listener of this.#listeners) listener();
+  }
+}

@@ -1,0 +1,102 @@
+import type { ReactNode } from 'react';
+import type { Collection, Rules, RunPage } from '../api/types.ts';
+import { useQuery } from '../api/use-query.ts';
+import { KeyFinder } from '../keys/key-finder.tsx';
+import { RunTable } from '../runs/run-table.tsx';
+import { linkTo, usePlace } from '../shell/place.ts';
+import { Note } from '../ui/note.tsx';
+import { Card, Page } from '../ui/page.tsx';
+import { Loaded } from '../ui/states.tsx';
+import { count, plural } from '../ui/words.ts';
+import { visible } from '../values/text.ts';
+import { RunChart } from './run-chart.tsx';
+
+const LISTED_RUNS = 8;
+
+export function CollectionPage(): ReactNode {
+  const name = usePlace().params.collection!;
+  const load = useQuery<Collection>('collection', { collection: name });
+  return (
+    <Page
+      title={visible(name)}
+      trail={[{ label: 'Collections', link: linkTo('collections') }]}
+      tools={load.data && <KeyFinder collection={load.data} />}
+    >
+      <Loaded load={load}>
+        {(collection) => (
+          <>
+            <HeldNote collection={collection} />
+            <Facts collection={collection} />
+            {collection.recentRuns.length > 0 && (
+              <>
+                <Card title="Changes per run">
+                  <RunChart runs={collection.recentRuns} collection={name} />
+                </Card>
+                <LatestRuns collection={name} />
+              </>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function HeldNote({ collection: { name, lastRun } }: { collection: Collection }): ReactNode {
+  if (lastRun?.status !== 'held') return null;
+  const review = (
+    <a className="button" href={linkTo('run', { run: lastRun.run, collection: name })}>
+      Review
+    </a>
+  );
+  return (
+    <Note tone="warn" actions={review}>
+      <strong>The last run is held.</strong> Nothing of it was released.
+    </Note>
+  );
+}
+
+function Facts({ collection }: { collection: Collection }): ReactNode {
+  const { holds, key, rules, inDoubt, retentionDays } = collection;
+  const fact = (label: string, value: string, className?: string): ReactNode => (
+    <div>
+      <dt>{label}</dt>
+      <dd className={className}>{value}</dd>
+    </div>
+  );
+  return (
+    <dl className="card facts">
+      {fact('Baseline', plural(collection.count, holds === 'items' ? 'item' : 'record'))}
+      {fact('In doubt', count(inDoubt), inDoubt > 0 ? 'warn' : undefined)}
+      {holds === 'records' && fact('Key', visible(key.join(' + ')))}
+      {fact('History kept', plural(retentionDays, 'day'))}
+      {holds === 'records' && fact('Rules', visible(describeRules(rules)), 'prose')}
+    </dl>
+  );
+}
+
+function describeRules({ ignore, only, as = {}, rename = {}, exact }: Rules): string {
+  const parts = [
+    ignore?.length && `Ignore ${ignore.join(', ')}`,
+    only?.length && `Only ${only.join(', ')}`,
+    ...Object.entries(as).map(([field, rule]) => `${field} as ${[rule].flat().join(' and ')}`),
+    ...Object.entries(rename).map(([from, to]) => `${from} is now ${to}`),
+    exact && 'Exact',
+  ];
+  return parts.filter(Boolean).join('; ') || 'None';
+}
+
+function LatestRuns({ collection }: { collection: string }): ReactNode {
+  const load = useQuery<RunPage>('runs', { collection, limit: LISTED_RUNS });
+  const links = (
+    <span className="links">
+      <a href={linkTo('failures', { collection })}>Failures</a>
+      <a href={linkTo('runs', { collection })}>All runs</a>
+    </span>
+  );
+  return (
+    <Card title="Latest runs" tools={links}>
+      <Loaded load={load}>{({ runs }) => <RunTable runs={runs} collection={collection} />}</Loaded>
+    </Card>
+  );
+}

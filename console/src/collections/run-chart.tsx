@@ -1,0 +1,81 @@
+import { type KeyboardEvent, type ReactNode, useState } from 'react';
+import type { Activity } from '../api/types.ts';
+import { linkTo } from '../shell/place.ts';
+import { describeCounts, OPS, PAST, totalOf } from '../ui/ops.tsx';
+import { labelOf, Status } from '../ui/status.tsx';
+import { Time, timeText } from '../ui/time.tsx';
+import { useMedia } from '../ui/use-media.ts';
+import { briefCount, count } from '../ui/words.ts';
+import { Bar } from './bar.tsx';
+import { ceilingOf } from './chart-scale.ts';
+
+const NARROW_RUNS = 20;
+
+/** A bar for each run, which links to it. `runs` come newest first, and there is at least one. */
+export function RunChart({ runs, collection }: { runs: readonly Activity[]; collection: string }): ReactNode {
+  const shown = runs.slice(0, useMedia('(max-width: 44rem)') ? NARROW_RUNS : undefined).reverse();
+  const ceiling = ceilingOf(shown.map(totalOf));
+  const [pointedAt, point] = useState<string>();
+  const active = shown.find(({ run }) => run === pointedAt) ?? shown.at(-1)!;
+  const [from, to] = [shown[0]!.startedAt, shown.at(-1)!.startedAt];
+  const form = timeText(from, 'day') === timeText(to, 'day') ? 'clock' : 'day';
+
+  return (
+    <div className="chart">
+      <Readout activity={active} />
+      <div className="plot">
+        <div className="axis" aria-hidden="true">
+          {[ceiling, ceiling / 2, 0].map((tick) => (
+            <span key={tick}>{briefCount(tick)}</span>
+          ))}
+        </div>
+        <div className="bars">
+          {shown.map((activity) => (
+            <a
+              key={activity.run}
+              href={linkTo('run', { run: activity.run, collection })}
+              className={activity === active ? 'active' : undefined}
+              tabIndex={activity === active ? 0 : -1}
+              aria-label={`${timeText(activity.startedAt, 'moment')}: ${describeCounts(activity)}. ${labelOf(activity.status)}`}
+              onPointerEnter={() => point(activity.run)}
+              onFocus={() => point(activity.run)}
+              onKeyDown={stepAside}
+            >
+              {totalOf(activity) > ceiling && <span className="overflow">{briefCount(totalOf(activity))}</span>}
+              <Bar activity={activity} ceiling={ceiling} />
+            </a>
+          ))}
+        </div>
+        <p className="span">
+          <Time at={from} form={form} />
+          <span>Pale bars were not committed in full</span>
+          <Time at={to} form={form} />
+        </p>
+      </div>
+    </div>
+  );
+}
+
+/** Doubles as the legend. */
+function Readout({ activity }: { activity: Activity }): ReactNode {
+  return (
+    <div className="readout">
+      <span>
+        <Time at={activity.startedAt} form="moment" /> <Status state={activity.status} />
+      </span>
+      <span>
+        {OPS.map((op) => (
+          <span key={op} className={`legend ${op}`}>
+            <b>{count(activity[PAST[op]])}</b> {PAST[op]}
+          </span>
+        ))}
+      </span>
+    </div>
+  );
+}
+
+function stepAside({ key, currentTarget }: KeyboardEvent<HTMLElement>): void {
+  if (key !== 'ArrowLeft' && key !== 'ArrowRight') return;
+  const neighbour = key === 'ArrowLeft' ? currentTarget.previousElementSibling : currentTarget.nextElementSibling;
+  (neighbour as HTMLElement | null)?.focus();
+}

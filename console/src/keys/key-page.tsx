@@ -1,0 +1,91 @@
+import type { ReactNode } from 'react';
+import { isFields } from '../api/json.ts';
+import type { Explanation } from '../api/types.ts';
+import { useQuery } from '../api/use-query.ts';
+import { linkTo, usePlace } from '../shell/place.ts';
+import { Note } from '../ui/note.tsx';
+import { Card, Page } from '../ui/page.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
+import { FieldList } from '../values/field-list.tsx';
+import { rowsOfValue } from '../values/field-rows.ts';
+import { keyText, visible } from '../values/text.ts';
+import { ResendButton } from './resend-button.tsx';
+import { Timeline } from './timeline.tsx';
+
+export function KeyPage(): ReactNode {
+  const { collection = '', key } = usePlace().params;
+  const load = useQuery<Explanation>('explain', { collection, key });
+  const { data } = load;
+  const isKnown = data && (data.committed !== undefined || data.versions.length > 0);
+  return (
+    <Page
+      title={data ? keyText(data.key) : 'Key'}
+      trail={[
+        { label: 'Collections', link: linkTo('collections') },
+        { label: visible(collection), link: linkTo('collection', { collection }) },
+      ]}
+      about={data && <About explanation={data} />}
+      tools={isKnown && <ResendButton keys={[data]}>Resend</ResendButton>}
+    >
+      <Loaded load={load}>
+        {(explanation) =>
+          isKnown ? (
+            <History explanation={explanation} />
+          ) : (
+            <Empty icon="search" title="The ledger does not know this key">
+              It is not in the baseline, and no run that is still kept has met it. Letter case and leading zeros count.
+            </Empty>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
+
+function About({ explanation: { key, destinationId } }: { explanation: Explanation }): ReactNode {
+  return (
+    <ul className="dotted">
+      <li>{isFields(key) ? visible(Object.keys(key).join(' + ')) : 'Key'}</li>
+      {destinationId !== undefined && (
+        <li>
+          known to the destination as <span className="mono">{visible(destinationId)}</span>
+        </li>
+      )}
+    </ul>
+  );
+}
+
+function History({
+  explanation: { collection, committed, pending, versions },
+}: {
+  explanation: Explanation;
+}): ReactNode {
+  return (
+    <>
+      {pending.length > 0 && (
+        <Note tone="info">
+          <strong>This key is pending.</strong>
+          {pending.map((reason) => (
+            <p key={reason}>{reason}</p>
+          ))}
+        </Note>
+      )}
+      <div className="columns">
+        <Card title="Timeline">
+          {versions.length > 0 ? (
+            <Timeline versions={versions} collection={collection} />
+          ) : (
+            <p className="quiet">It has not changed for as long as history is kept.</p>
+          )}
+        </Card>
+        <Card title="In the baseline">
+          {committed === undefined ? (
+            <p className="quiet">Nothing: it was deleted, or has never been delivered.</p>
+          ) : (
+            <FieldList rows={rowsOfValue(committed)} />
+          )}
+        </Card>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,100 @@
+import type { ReactNode } from 'react';
+import type { Run, RunPage, Summary } from '../api/types.ts';
+import { useQuery } from '../api/use-query.ts';
+import { linkTo, usePlace } from '../shell/place.ts';
+import { Pager } from '../ui/list-controls.tsx';
+import { OPS, PAST } from '../ui/ops.tsx';
+import { Page } from '../ui/page.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
+import { Status } from '../ui/status.tsx';
+import { Time } from '../ui/time.tsx';
+import { count } from '../ui/words.ts';
+import { visible } from '../values/text.ts';
+import { Cause, Decision } from './decision.tsx';
+import { awaitsApproval, KIND_LABELS } from './describe-run.ts';
+
+export function HeldPage(): ReactNode {
+  const held = useQuery<RunPage>('runs', { status: 'held', cursor: usePlace().params.cursor });
+  const plans = useQuery<RunPage>('runs', { status: 'planned' }).data;
+  return (
+    <Page
+      title="Held runs"
+      about="A guard stops a run that looks wrong before anything is released. You decide what follows."
+    >
+      <Loaded load={held}>
+        {({ runs, next }) => (
+          <>
+            {runs.length === 0 && (
+              <Empty icon="check" title="No run is held">
+                A run is held when its input is empty, when it would delete much of the baseline, or when many records
+                differ only in how a date or number is spelled.
+              </Empty>
+            )}
+            {runs.map(cardsOf)}
+            <Pager next={next} />
+            {plans?.runs.map(cardsOf)}
+            {plans?.next && <a href={linkTo('runs', { status: 'planned' })}>All plans</a>}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function cardsOf(run: Run): ReactNode {
+  const waiting = run.collections.filter(awaitsApproval);
+  return waiting.map((summary) => <WaitingRun key={`${run.run} ${summary.collection}`} run={run} summary={summary} />);
+}
+
+function WaitingRun({ run, summary }: { run: Run; summary: Summary }): ReactNode {
+  const { collection } = summary;
+  return (
+    <section className="card" aria-label={visible(collection)}>
+      <div className="card-head">
+        <div className="title">
+          <h2>{visible(collection)}</h2>
+          <Status state={summary.status} />
+        </div>
+        <span className="soft">
+          {KIND_LABELS[run.kind]} {run.name} · <Time at={run.startedAt} />
+        </span>
+      </div>
+      <div className="padded held">
+        <div className="cause">
+          <Cause summary={summary} />
+        </div>
+        <Shares summary={summary} />
+      </div>
+      <div className="card-foot">
+        <a href={linkTo('run', { run: run.run, collection })}>Review the changes</a>
+        <div className="actions">
+          <Decision run={run} summary={summary} />
+        </div>
+      </div>
+    </section>
+  );
+}
+
+/** How much of the collection the run would touch. */
+function Shares({ summary }: { summary: Summary }): ReactNode {
+  const shares = [
+    ...OPS.map((op) => ({ tone: op, label: PAST[op], number: summary[PAST[op]] })),
+    { tone: 'none', label: 'unchanged', number: summary.unchanged },
+  ].filter(({ number }) => number > 0);
+  return (
+    <div className="shares">
+      <div className="share-bar">
+        {shares.map(({ tone, number }) => (
+          <span key={tone} className={tone} style={{ flexGrow: number }} />
+        ))}
+      </div>
+      <p>
+        {shares.map(({ tone, label, number }) => (
+          <span key={tone} className={`legend ${tone}`}>
+            <b>{count(number)}</b> {label}
+          </span>
+        ))}
+      </p>
+    </div>
+  );
+}

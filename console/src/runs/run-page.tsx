@@ -1,0 +1,153 @@
+import { type ReactNode, useMemo } from 'react';
+import { runPath } from '../api/client.ts';
+import { useConnection } from '../api/connection.ts';
+import type { Run, Summary } from '../api/types.ts';
+import { useQuery } from '../api/use-query.ts';
+import type { ChangeSource } from '../changes/change-window.ts';
+import { ChangesPanel } from '../changes/changes-panel.tsx';
+import { RunReport } from '../pipelines/run-report.tsx';
+import { linkTo, usePlace } from '../shell/place.ts';
+import { Hint } from '../ui/hint.tsx';
+import { Note } from '../ui/note.tsx';
+import { totalOf } from '../ui/ops.tsx';
+import { Page } from '../ui/page.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
+import { Status } from '../ui/status.tsx';
+import { Time } from '../ui/time.tsx';
+import { count, plural } from '../ui/words.ts';
+import { visible } from '../values/text.ts';
+import { Cause, Decision } from './decision.tsx';
+import { awaitsApproval, durationOf, KIND_LABELS, titleOf } from './describe-run.ts';
+
+const PAGE_SIZE = 200;
+
+export function RunPage(): ReactNode {
+  const { params } = usePlace();
+  const load = useQuery<Run>(runPath(params.run!), {}, ({ status, kind }) => status === 'open' && kind === 'pipeline');
+  const run = load.data;
+  const summaries = run?.collections ?? [];
+  const summary =
+    summaries.find(({ collection }) => collection === params.collection) ??
+    summaries.find(awaitsApproval) ??
+    summaries[0];
+  return (
+    <Page
+      title={run ? titleOf(run) : 'Run'}
+      trail={[{ label: 'Runs', link: linkTo('runs') }]}
+      badge={run && <Status state={run.status} />}
+      about={run && <About run={run} summary={summary} />}
+    >
+      <Loaded load={load}>
+        {(run) => (
+          <>
+            <Outcome run={run} summary={summary} />
+            {run.report && <RunReport report={run.report} />}
+            {summaries.length > 1 && <CollectionTabs run={run} shown={summary} />}
+            {summary ? <RunChanges summary={summary} /> : !run.report && <NothingStaged />}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function About({ run, summary }: { run: Run; summary: Summary | undefined }): ReactNode {
+  return (
+    <ul className="dotted">
+      <li>
+        <Time at={run.startedAt} form="moment" />
+      </li>
+      {run.endedAt && <li>took {durationOf(run)}</li>}
+      {summary && totalOf(summary) > 0 && (
+        <li>
+          {count(summary.committed)} of {plural(totalOf(summary), 'change')} committed
+        </li>
+      )}
+      {summary && (
+        <li>
+          collection{' '}
+          <a href={linkTo('collection', { collection: summary.collection })}>{visible(summary.collection)}</a>
+        </li>
+      )}
+      <li>
+        {KIND_LABELS[run.kind]} run <span className="mono">{run.run}</span>
+      </li>
+    </ul>
+  );
+}
+
+function Outcome({ run, summary }: { run: Run; summary: Summary | undefined }): ReactNode {
+  if (summary && awaitsApproval(summary)) {
+    return (
+      <Note tone={summary.status === 'held' ? 'warn' : 'info'} actions={<Decision run={run} summary={summary} />}>
+        <Cause summary={summary} />
+      </Note>
+    );
+  }
+  const { status } = summary?.problem ? summary : run;
+  const problem = summary?.problem ?? run.problem;
+  if (status === 'superseded') {
+    return <Note tone="info">This run was discarded, or overtaken by a later one. It releases nothing more.</Note>;
+  }
+  if (status === 'undelivered' || (status === 'failed' && problem)) {
+    const failures = status === 'undelivered' && (
+      <a className="button" href={linkTo('failures', { collection: summary?.collection })}>
+        See failures
+      </a>
+    );
+    return (
+      <Note tone="bad" actions={failures}>
+        <strong>{problem?.message ?? 'Some changes were not delivered.'}</strong>
+        <p>
+          <Hint>{problem?.hint ?? 'The next run offers them again.'}</Hint>
+        </p>
+      </Note>
+    );
+  }
+  if (status !== 'open' || run.kind === 'pipeline' || !summary || summary.committed >= totalOf(summary)) return null;
+  return (
+    <Note tone="info">This run is open: its changes enter the baseline when whoever delivers them commits them.</Note>
+  );
+}
+
+function CollectionTabs({ run, shown }: { run: Run; shown: Summary | undefined }): ReactNode {
+  return (
+    <nav className="chips" aria-label="Collection">
+      <span className="soft">Collections</span>
+      {run.collections.map((summary) => (
+        <a
+          key={summary.collection}
+          className="chip"
+          href={linkTo('run', { run: run.run, collection: summary.collection })}
+          aria-current={summary === shown}
+        >
+          <span className="clip">{visible(summary.collection)}</span> <b>{count(totalOf(summary))}</b>
+          {summary.status !== 'committed' && <Status state={summary.status} />}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+function RunChanges({ summary }: { summary: Summary }): ReactNode {
+  const { api } = useConnection();
+  const { run, collection } = summary;
+  const source = useMemo<ChangeSource>(
+    () => ({
+      pageSize: PAGE_SIZE,
+      read: (query, signal) => api.get(runPath(run, 'preview'), { ...query, collection }, signal),
+    }),
+    [api, run, collection],
+  );
+  // Counts of zero from a run that broke off do not mean that nothing changed.
+  if (totalOf(summary) + summary.unchanged === 0 && summary.status !== 'committed') return <NothingStaged />;
+  return <ChangesPanel findings={summary} source={source} collection={collection} />;
+}
+
+function NothingStaged(): ReactNode {
+  return (
+    <Empty icon="layers" title="Nothing staged">
+      This run has not added any change to the ledger.
+    </Empty>
+  );
+}

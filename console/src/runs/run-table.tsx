@@ -1,0 +1,51 @@
+import type { ReactNode } from 'react';
+import type { Run } from '../api/types.ts';
+import { linkTo } from '../shell/place.ts';
+import { OpCounts, sumOf } from '../ui/ops.tsx';
+import { Status } from '../ui/status.tsx';
+import { Time } from '../ui/time.tsx';
+import { durationOf, KIND_LABELS, titleOf } from './describe-run.ts';
+
+/** With a collection, counts and statuses are those that the runs had there. */
+export function RunTable({ runs, collection }: { runs: readonly Run[]; collection?: string }): ReactNode {
+  return (
+    <table className="list runs">
+      <thead>
+        <tr>
+          <th>Run</th>
+          <th>Status</th>
+          <th className="number">Changes</th>
+          <th className="number">Started</th>
+          <th className="number roomy-only">Took</th>
+        </tr>
+      </thead>
+      <tbody>
+        {runs.map((run) => {
+          const here = run.collections.find((summary) => summary.collection === collection);
+          return (
+            <tr key={run.run}>
+              <td className="main">
+                <a className="row-link" href={linkTo('run', { run: run.run, collection })}>
+                  {titleOf(run)}
+                </a>
+                <span className="aside roomy-only">
+                  {KIND_LABELS[run.kind]} · <span className="mono">{run.run}</span>
+                </span>
+              </td>
+              <td>
+                <Status state={(here ?? run).status} />
+              </td>
+              <td className="number">
+                <OpCounts counts={here ?? sumOf(run.collections)} />
+              </td>
+              <td className="number soft">
+                <Time at={run.startedAt} />
+              </td>
+              <td className="number soft roomy-only">{durationOf(run)}</td>
+            </tr>
+          );
+        })}
+      </tbody>
+    </table>
+  );
+}

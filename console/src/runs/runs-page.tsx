@@ -1,0 +1,55 @@
+import type { ReactNode } from 'react';
+import type { RunPage } from '../api/types.ts';
+import { useQuery } from '../api/use-query.ts';
+import { linkTo, usePlace } from '../shell/place.ts';
+import { Filter, GivenFilter, Pager } from '../ui/list-controls.tsx';
+import { Page } from '../ui/page.tsx';
+import { Empty, Loaded } from '../ui/states.tsx';
+import { labelOf } from '../ui/status.tsx';
+import { KIND_LABELS } from './describe-run.ts';
+import { RunTable } from './run-table.tsx';
+
+const STATUSES = ['committed', 'open', 'planned', 'held', 'undelivered', 'failed', 'superseded'] as const;
+
+export function RunsPage(): ReactNode {
+  const { collection, name, kind, status, cursor } = usePlace().params;
+  const load = useQuery<RunPage>('runs', { collection, name, kind, status, cursor });
+  const filters = (
+    <>
+      <GivenFilter param="collection" label="Collection" />
+      <GivenFilter param="name" label="Name" />
+      <Filter param="status" label="Status" options={STATUSES.map((state) => [state, labelOf(state)])} />
+      <Filter param="kind" label="Kind" options={Object.entries(KIND_LABELS)} />
+    </>
+  );
+  return (
+    <Page title="Runs" about="What each run found and what became of it, newest first." tools={filters}>
+      <Loaded load={load}>
+        {({ runs, next }) => (
+          <>
+            {runs.length > 0 ? (
+              <div className="card">
+                <RunTable runs={runs} collection={collection} />
+              </div>
+            ) : (
+              <NoRuns isFiltered={Boolean(collection ?? name ?? kind ?? status)} />
+            )}
+            <Pager next={next} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function NoRuns({ isFiltered }: { isFiltered: boolean }): ReactNode {
+  return isFiltered ? (
+    <Empty icon="search" title="No run matches">
+      <a href={linkTo('runs')}>Show all runs</a>
+    </Empty>
+  ) : (
+    <Empty icon="clock" title="No runs yet">
+      Runs of the command, the library, pipelines and the HTTP API all appear here.
+    </Empty>
+  );
+}
