@@ -1,8 +1,11 @@
 import { messageOf } from '../core/errors.ts';
 import { ConnectorError, type Failure } from './connector-error.ts';
 
-/** `lost`: the connection broke before the answer came. What that means depends on whether the call could write. */
-export type DatabaseFailure = Exclude<Failure, 'in-doubt'> | 'lost';
+/**
+ * - `lost`: the connection broke before the answer came. What that means depends on whether the call could write.
+ * - `conflict`: rolled back to let another transaction through, as in a deadlock.
+ */
+export type DatabaseFailure = Exclude<Failure, 'in-doubt'> | 'lost' | 'conflict';
 
 const HINTS: Readonly<Record<Failure, string>> = {
   transient: 'Nothing was changed. Run again.',
@@ -16,9 +19,17 @@ const HINTS: Readonly<Record<Failure, string>> = {
 
 /** Wraps a driver's error. `system` names the database, such as `PostgreSQL (source)`. */
 export function databaseError(system: string, found: DatabaseFailure, cause: unknown, writes: boolean): ConnectorError {
-  const lost = writes ? 'in-doubt' : 'transient';
-  const failure = found === 'lost' ? lost : found;
-  return new ConnectorError(failure, `${system}: ${reasonOf(cause)}`, { hint: HINTS[failure], cause });
+  const meanings = { lost: writes ? 'in-doubt' : 'transient', conflict: 'transient' } as const;
+  const failure = found === 'lost' || found === 'conflict' ? meanings[found] : found;
+  const kind = found === 'conflict' ? Conflict : ConnectorError;
+  return new kind(failure, `${system}: ${reasonOf(cause)}`, { hint: HINTS[failure], cause });
+}
+
+export class Conflict extends ConnectorError {}
+
+/** Whatever went wrong while connecting, nothing was written and no record is to blame. */
+export function connectError(system: string, found: DatabaseFailure, cause: unknown): ConnectorError {
+  return databaseError(system, found === 'unauthorized' || found === 'transient' ? found : 'down', cause, false);
 }
 
 /** An AggregateError, as from a host with several addresses, has no message of its own. */

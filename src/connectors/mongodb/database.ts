@@ -1,10 +1,12 @@
 import type * as Mongo from 'mongodb';
 import { DeltamarkError, messageOf } from '../../core/errors.ts';
 import { loadOptional } from '../../core/optional.ts';
+import { bounded, Interruption } from '../bounded.ts';
 import type { CallContext } from '../capabilities.ts';
 import type { OpenContext } from '../connector.ts';
-import { type DatabaseFailure, databaseError } from '../database-failure.ts';
+import { connectError, type DatabaseFailure, databaseError } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { Gate } from '../gate.ts';
 import type { JsonObject } from '../json.ts';
 import { urlSecrets } from '../secrets.ts';
 import { locationOf } from '../server-url.ts';
@@ -20,6 +22,14 @@ const FAILURES: readonly (readonly [DatabaseFailure, readonly number[]])[] = [
   ['lost', [6, 7, 50, 64, 89, 91, 189, 262, 9001, 11600, 11601, 11602]],
 ];
 
+interface Use {
+  /** Whether a broken connection leaves the outcome in doubt. */
+  readonly writes: boolean;
+  readonly signal: AbortSignal | undefined;
+  /** Lifts the timeout. */
+  readonly unhurried?: boolean;
+}
+
 const NAMES_DATABASE = /^[^/]*\/\/[^/]*\/[^?]+/;
 
 /** What the methods and capabilities of the MongoDB connector are built from. */
@@ -27,9 +37,11 @@ export class MongoDatabase {
   readonly values: Values;
   readonly location: string;
   readonly #driver: typeof Mongo;
-  readonly #client: Mongo.MongoClient;
+  readonly #settings: ServerSettings;
   readonly #system: string;
-  readonly #timeoutMS: number;
+  /** A call that waited in the driver's own queue could be sent after it was given up on. */
+  readonly #gate: Gate;
+  #client: Mongo.MongoClient;
 
   private constructor(driver: typeof Mongo, settings: ServerSettings, system: string) {
     this.values = new Values(driver.BSON);
@@ -37,7 +49,8 @@ export class MongoDatabase {
     this.#driver = driver;
     this.#client = createClient(driver, settings, system);
     this.#system = system;
-    this.#timeoutMS = Math.ceil(settings.timeout * 1000);
+    this.#settings = settings;
+    this.#gate = new Gate(settings.max_connections);
   }
 
   static async open(settings: ServerSettings, context: OpenContext): Promise<MongoDatabase> {
@@ -47,11 +60,11 @@ export class MongoDatabase {
 
   /** For a read of a few documents, or a write that can safely be repeated. */
   read<T>(name: string, call: CallContext, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
-    return this.#call(false, call, () => work(this.#client.db().collection(name, { timeoutMS: this.#timeoutMS })));
+    return this.#call(name, { writes: false, signal: call.signal }, work);
   }
 
   write<T>(name: string, call: CallContext, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
-    return this.#call(true, call, () => work(this.#client.db().collection(name, { timeoutMS: this.#timeoutMS })));
+    return this.#call(name, { writes: true, signal: call.signal }, work);
   }
 
   /** The `_id` of each document that matches, up to two, in its own type. */
@@ -66,39 +79,45 @@ export class MongoDatabase {
     query: Mongo.Document,
     options: Mongo.FindOptions,
     convert: (document: Mongo.Document) => JsonObject,
-    call: CallContext,
+    { signal }: CallContext,
   ): AsyncIterable<JsonObject[]> {
-    const read = async (add: (record: JsonObject) => void): Promise<void> => {
-      const cursor = this.#client
-        .db()
-        .collection(name)
-        .find(query, { ...options, signal: call.signal });
-      for await (const document of cursor) add(convert(document));
-    };
-    return spooled((add) => this.#call(false, call, () => read(add)), call.signal);
+    const read = (add: (record: JsonObject) => void): Promise<void> =>
+      this.#call(name, { writes: false, signal, unhurried: true }, async (collection) => {
+        for await (const document of collection.find(query, { ...options, signal })) add(convert(document));
+      });
+    return spooled(read, signal);
   }
 
   close(): Promise<void> {
     return this.#client.close();
   }
 
-  async #call<T>(writes: boolean, { signal }: CallContext, work: () => Promise<T>): Promise<T> {
-    signal?.throwIfAborted();
-    // Apart from the work, so that a failure to connect is known to have written nothing.
-    await this.#client.connect().catch((error: unknown) => {
-      throw databaseError(
-        this.#system,
-        this.#classify(error) === 'unauthorized' ? 'unauthorized' : 'down',
-        error,
-        false,
-      );
+  #call<T>(name: string, use: Use, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
+    return this.#gate.pass(async () => {
+      const { writes, signal, unhurried } = use;
+      signal?.throwIfAborted();
+      const client = this.#client;
+      // Apart from the work, so that a failure to connect is known to have written nothing.
+      await client.connect().catch((error: unknown) => {
+        throw connectError(this.#system, this.#classify(error), error);
+      });
+      try {
+        // The driver's own `timeoutMS` has no effect.
+        const timeoutMs = unhurried ? undefined : this.#settings.timeout * 1000;
+        return await bounded(() => work(client.db().collection(name)), timeoutMs);
+      } catch (error) {
+        if (error instanceof DeltamarkError || (signal?.aborted && error === signal.reason)) throw error;
+        if (error instanceof Interruption) await this.#replace(client);
+        throw databaseError(this.#system, this.#classify(error), error, writes);
+      }
     });
-    try {
-      return await work();
-    } catch (error) {
-      if (error instanceof DeltamarkError || (signal?.aborted && error === signal.reason)) throw error;
-      throw databaseError(this.#system, this.#classify(error), error, writes);
-    }
+  }
+
+  /** The driver can end a write only by closing all its connections. */
+  async #replace(client: Mongo.MongoClient): Promise<void> {
+    if (this.#client !== client) return;
+    this.#client = createClient(this.#driver, this.#settings, this.#system);
+    await client.close().catch(() => {});
   }
 
   #classify(error: unknown): DatabaseFailure {

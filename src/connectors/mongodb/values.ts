@@ -8,7 +8,9 @@ const OBJECT_ID = /^[0-9a-f]{24}$/;
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,3})?Z$/;
 const LONG = /^-?[1-9]\d{15,18}$/;
-const DECIMAL = /^-?\d{1,17}\.\d{1,17}$/;
+/** Without a point, a shorter one would make the text "17" match the number 17. */
+const DECIMAL = /^-?(?:(?=.{3,35}$)\d+\.\d+|[1-9]\d{19,33})$/;
+const MAX_CANDIDATES = 256;
 
 const WRAPPERS = new Set([
   ...['$oid', '$date', '$numberInt', '$numberLong', '$numberDouble', '$numberDecimal', '$binary', '$uuid'],
@@ -85,6 +87,7 @@ export class Values {
 
   /** Every value that `toJson` would give as `value`: text may have been an ObjectId, a date, a long and so on. */
   candidates(value: Json): unknown[] {
+    if (isJsonObject(value) && !isWrapper(value)) return this.#compoundCandidates(value);
     if (typeof value !== 'string') return [this.toBson(value)];
     const bson = this.#bson;
     const found = [this.toBson(value)];
@@ -102,6 +105,16 @@ export class Values {
     const bytes = Buffer.from(value, 'base64');
     if (value !== '' && bytes.toString('base64') === value) found.push(new bson.Binary(bytes));
     return found;
+  }
+
+  #compoundCandidates(fields: JsonObject): Mongo.Document[] {
+    let found: [string, unknown][][] = [[]];
+    for (const [name, value] of Object.entries(fields)) {
+      const choices = this.candidates(value);
+      if (found.length * choices.length > MAX_CANDIDATES) return [this.toDocument(fields)];
+      found = found.flatMap((entries) => choices.map((choice): [string, unknown][] => [...entries, [name, choice]]));
+    }
+    return found.map((entries) => Object.fromEntries(entries));
   }
 
   #unwrap(wrapper: JsonObject): unknown {

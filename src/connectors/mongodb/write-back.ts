@@ -11,36 +11,61 @@ type Outcome = ConnectorError | undefined;
 /** A mark whose one document has been found. */
 interface Write {
   readonly mark: Mark;
-  /** Its place in the caller's batch. */
+  /** Its place in its group. */
   readonly index: number;
   readonly updateOne: { filter: Document; update: Document };
 }
 
-/** More would only wait for a connection, while their time runs out. */
+/** More would only wait for a connection and, were the server down, fail one after another. */
 const LOOKUPS_AT_ONCE = 16;
 
 export function mongodbWriteBack(database: MongoDatabase): WriteBack {
   return {
     target: 'collection',
     async mark(marks, call = {}) {
-      const outcomes: Outcome[] = marks.map(() => undefined);
-      const writes: Write[] = [];
-      for (let start = 0; start < marks.length; start += LOOKUPS_AT_ONCE) {
-        const prepared = marks.slice(start, start + LOOKUPS_AT_ONCE).map((mark, offset) =>
-          prepare(database, mark, start + offset, call).catch((error: unknown) => {
-            if (!blamesRecord(error)) throw error;
-            outcomes[start + offset] = error;
-          }),
-        );
-        writes.push(...(await Promise.all(prepared)).flatMap((write) => write ?? []));
-      }
-      for (const table of new Set(writes.map(({ mark }) => mark.table))) {
-        const batch = writes.filter(({ mark }) => mark.table === table);
-        await apply(database, batch, outcomes, call);
+      const outcomes: Outcome[] = [];
+      for (const group of independentGroups(marks)) {
+        for (const outcome of await markGroup(database, group, call)) outcomes.push(outcome);
       }
       return outcomes;
     },
   };
+}
+
+/** A group's documents are all found before any is written to, so no mark in it may write a later one's key. */
+function* independentGroups(marks: readonly Mark[]): Generator<Mark[]> {
+  const rootOf = (path: string): string => path.split('.', 1)[0]!;
+  const written = new Set<string>();
+  let group: Mark[] = [];
+  for (const mark of marks) {
+    if (written.has(rootOf(mark.keyColumn))) {
+      yield group;
+      group = [];
+      written.clear();
+    }
+    group.push(mark);
+    for (const path of [...Object.keys(mark.fields), ...(mark.unset ?? [])]) written.add(rootOf(path));
+  }
+  yield group;
+}
+
+async function markGroup(database: MongoDatabase, marks: readonly Mark[], call: CallContext): Promise<Outcome[]> {
+  const outcomes: Outcome[] = marks.map(() => undefined);
+  const writes: Write[] = [];
+  for (let start = 0; start < marks.length; start += LOOKUPS_AT_ONCE) {
+    const prepared = marks.slice(start, start + LOOKUPS_AT_ONCE).map((mark, offset) =>
+      prepare(database, mark, start + offset, call).catch((error: unknown) => {
+        if (!blamesRecord(error)) throw error;
+        outcomes[start + offset] = error;
+      }),
+    );
+    writes.push(...(await Promise.all(prepared)).flatMap((write) => write ?? []));
+  }
+  for (const table of new Set(writes.map(({ mark }) => mark.table))) {
+    const batch = writes.filter(({ mark }) => mark.table === table);
+    await apply(database, batch, outcomes, call);
+  }
+  return outcomes;
 }
 
 async function prepare(

@@ -4,16 +4,17 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { Gate } from '../gate.ts';
 import { choiceOf, locationOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
-import { Gate } from '../sql/gate.ts';
 import { mssqlDialect } from './dialect.ts';
 import { MssqlSession } from './session.ts';
 
 /** By the server's error numbers. Those from 10,000 up are Azure's. */
 const FAILURES: readonly (readonly [DatabaseFailure, readonly number[]])[] = [
   ['duplicate', [2601, 2627]],
-  ['transient', [1205, 1222, 3960, 10928, 10929, 40501]],
+  ['conflict', [1205, 3960]],
+  ['transient', [1222, 10928, 10929, 40501]],
   ['unauthorized', [229, 230, 262, 916]],
   ['down', [1105, 3906, 9002, 40613]],
   ['lost', [596, 6005, 40197]],

@@ -1,6 +1,6 @@
 import type * as Tedious from 'tedious';
 import { refusal } from '../database-failure.ts';
-import type { Cell, Column, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
+import type { Cell, Column, Description, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
 import { cellOf, DESCRIBE_TABLE, describedColumn, kindOf, type Metadata } from './columns.ts';
 import { COUNT_COLUMN, mssqlDialect } from './dialect.ts';
 import { describeQuery, resultDefinition, withResultDefinition } from './exact-query.ts';
@@ -71,9 +71,10 @@ export class MssqlSession implements Session {
     });
   }
 
-  async describe(parts: readonly string[]): Promise<Column[]> {
+  async describe(parts: readonly string[]): Promise<Description> {
     const values = [parts.map(mssqlDialect.quote).join('.')];
-    return (await this.#lastResult({ sql: DESCRIBE_TABLE, values }, false)).rows.map(describedColumn);
+    const { rows } = await this.#lastResult({ sql: DESCRIBE_TABLE, values }, false);
+    return { columns: rows.map(describedColumn) };
   }
 
   async close(): Promise<void> {

@@ -6,16 +6,17 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { Gate } from '../gate.ts';
 import { choiceOf, locationOf, parseServerUrl, type ServerAddress } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
-import { Gate } from '../sql/gate.ts';
 import { mysqlDialect } from './dialect.ts';
 import { MysqlSession } from './session.ts';
 
 /** By the server's error numbers. */
 const FAILURES: readonly (readonly [DatabaseFailure, readonly number[]])[] = [
   ['duplicate', [1022, 1062, 1586]],
-  ['transient', [1020, 1205, 1213, 1615]],
+  ['conflict', [1020, 1213]],
+  ['transient', [1205, 1615]],
   ['unauthorized', [1044, 1045, 1130, 1142, 1143, 1227, 1698, 1820, 1862]],
   ['down', [1021, 1040, 1046, 1049, 1114, 1203, 1290, 1836]],
   ['lost', [1053, 1152, 1158, 1159, 1160, 1161, 1180, 1317, 1927, 4031]],
@@ -34,6 +35,8 @@ export async function mysqlDriver(settings: ServerSettings, context: OpenContext
     connectTimeout: CONNECT_TIMEOUT_MS,
     maxPreparedStatements: 100,
     rowsAsArray: true,
+    // The parser that the driver would generate refuses a column named `__proto__`.
+    disableEval: true,
     // Without these four, the driver rounds numbers, drops microseconds and moves dates to the local zone.
     supportBigNumbers: true,
     bigNumberStrings: true,

@@ -1,6 +1,6 @@
 import type { Connection, FieldPacket, ResultSetHeader } from 'mysql2';
 import { notAQuery } from '../sql/decode.ts';
-import type { Cell, Column, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
+import type { Cell, Description, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
 import { cellOf, columnOf } from './columns.ts';
 import { mysqlDialect } from './dialect.ts';
 
@@ -60,7 +60,8 @@ export class MysqlSession implements Session {
     const [result] = await this.#send('execute', sql, values);
     if (Array.isArray(result)) return { count: 0, value: (result as Cell[][])[0]?.[0] };
     const { affectedRows, insertId } = result as ResultSetHeader;
-    return { count: affectedRows, value: insertId };
+    // The protocol's serial number has no sign, but the driver reads one.
+    return { count: affectedRows, value: BigInt.asUintN(64, BigInt(insertId)) };
   }
 
   async transaction(step: 'begin' | 'commit' | 'rollback'): Promise<void> {
@@ -68,17 +69,17 @@ export class MysqlSession implements Session {
     await this.#send('query', step);
   }
 
-  async describe(parts: readonly string[]): Promise<Column[]> {
+  async describe(parts: readonly string[]): Promise<Description> {
     try {
       const [, fields] = await this.#send(
         'execute',
         `select * from ${parts.map(mysqlDialect.quote).join('.')} limit 0`,
       );
-      return fields.map(columnOf);
+      return { columns: fields.map(columnOf) };
     } catch (error) {
       // A user with rights on single tables is denied one that is not there, and a dotted name has a second reading.
       const dotted = parts.length === 1 && parts[0]!.includes('.');
-      if (NO_SUCH_TABLE.includes(numberOf(error)) || (dotted && numberOf(error) === DENIED)) return [];
+      if (NO_SUCH_TABLE.includes(numberOf(error)) || (dotted && numberOf(error) === DENIED)) return { columns: [] };
       throw error;
     }
   }

@@ -3,16 +3,17 @@ import { loadOptional } from '../../core/optional.ts';
 import type { OpenContext } from '../connector.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
+import { Gate } from '../gate.ts';
 import { invalidUrl, locationOf } from '../server-url.ts';
 import type { Driver } from '../sql/driver.ts';
-import { Gate } from '../sql/gate.ts';
 import { standardSql } from '../sql/standard-sql.ts';
 import { PostgresSession } from './session.ts';
 
 /** By SQLSTATE, first match. Class 08 and an administrator's shutdown may come after the commit. */
 const FAILURES: readonly (readonly [RegExp, DatabaseFailure])[] = [
   [/^23505/, 'duplicate'],
-  [/^(40001|40P01|55P03|57014)/, 'transient'],
+  [/^(40001|40P01)/, 'conflict'],
+  [/^(55P03|57014)/, 'transient'],
   [/^(28|42501)/, 'unauthorized'],
   [/^(53|57P03|3D|25006)/, 'down'],
   [/^08P01/, 'refused'],

@@ -1,7 +1,7 @@
 import type Pg from 'pg';
 import { codeOf } from '../../core/errors.ts';
 import { notAQuery } from '../sql/decode.ts';
-import type { Cell, Column, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
+import type { Cell, Column, Description, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
 import { standardSql } from '../sql/standard-sql.ts';
 import { cellOf, columnOf, DESCRIBE_TABLE, describedColumn } from './columns.ts';
 
@@ -61,11 +61,10 @@ export class PostgresSession implements Session {
     await this.#client.query(step);
   }
 
-  async describe(parts: readonly string[]): Promise<Column[]> {
+  async describe(parts: readonly string[]): Promise<Description> {
     const values = [parts.map(standardSql.quote).join('.')];
-    return (await this.#client.query<Row>({ text: DESCRIBE_TABLE, values, rowMode: 'array' })).rows.map(
-      describedColumn,
-    );
+    const { rows } = await this.#client.query<Row>({ text: DESCRIBE_TABLE, values, rowMode: 'array' });
+    return { columns: rows.map(describedColumn) };
   }
 
   async close(): Promise<void> {

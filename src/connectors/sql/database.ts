@@ -67,7 +67,10 @@ export class SqlDatabase {
   async insert(session: Session, table: Table, data: JsonObject, id: Column | undefined): Promise<Json> {
     const { value = null } = await session.run(this.build(table).insert(data, id));
     if (!id) return null;
-    return this.dialect.returning || id.generated ? decode(id.kind, value) : givenValue(table, data, id);
+    const given = givenValue(table, data, id);
+    // A serial column takes null and 0 as a request for its next number.
+    const numbered = id.generated && Number(given) === 0;
+    return this.dialect.returning || numbered ? decode(id.kind, value) : given;
   }
 
   /** Updates the row that matches, or with no `data` deletes it. Gives how many rows match: only 1 changes anything. */

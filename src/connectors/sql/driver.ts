@@ -1,9 +1,9 @@
 import type { DatabaseFailure } from '../database-failure.ts';
-import type { Gate } from './gate.ts';
+import type { Gate } from '../gate.ts';
 
 /**
- * How a column's values are converted. `instant` has a time zone and `datetime` has none. Only SQLite has the last two:
- * `loose` converts what it can and keeps the rest, and `untyped` converts nothing.
+ * How a column's values are converted. `instant` has a time zone and `datetime` has none. Only SQLite has the last three:
+ * `loose` and `loose-float` turn into a number what they can and keep the rest, and `untyped` converts nothing.
  */
 export type Kind =
   | 'text'
@@ -17,6 +17,7 @@ export type Kind =
   | 'datetime'
   | 'instant'
   | 'loose'
+  | 'loose-float'
   | 'untyped';
 
 export interface Column {
@@ -33,6 +34,13 @@ export interface Column {
   readonly generated?: boolean;
 }
 
+export interface Description {
+  /** None if there is no such table. */
+  readonly columns: readonly Column[];
+  /** A write changes rows only by way of triggers, which the database leaves out of its count. */
+  readonly indirect?: boolean;
+}
+
 /** A value on its way to or from a driver. Integers, decimals and times may be text. */
 export type Cell = null | boolean | number | bigint | string | Buffer | Cell[];
 
@@ -41,6 +49,8 @@ export interface Statement {
   readonly values: readonly Cell[];
   /** Whether some value is for an `instant` column. */
   readonly instants?: boolean;
+  /** As in the table's `Description`. */
+  readonly indirect?: boolean;
 }
 
 /** Takes the rows of a result as they come. Never throws. */
@@ -66,8 +76,8 @@ export interface Session {
   /** Runs a statement that was built here. */
   run(statement: Statement): Promise<Outcome>;
   transaction(step: 'begin' | 'commit' | 'rollback'): Promise<void>;
-  /** The columns of the table whose name has these parts; none if there is no such table. */
-  describe(parts: readonly string[]): Promise<Column[]>;
+  /** Describes the table whose name has these parts. */
+  describe(parts: readonly string[]): Promise<Description>;
   /** Also ends a statement that is running. Never rejects. */
   close(): Promise<void>;
 }

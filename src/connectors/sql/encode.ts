@@ -17,6 +17,7 @@ const EXPECTED: Partial<Record<Kind, string>> = {
   decimal: 'a number',
   float: 'a number',
   bytes: 'bytes, written in base64',
+  loose: 'valid text or a number with fewer digits. SQLite keeps a long decimal only in a TEXT column',
 };
 
 /** What to bind so that `column` holds `value`. Refuses what the database would round or mangle without a word. */
@@ -38,12 +39,12 @@ export function encode(dialect: Dialect, column: Column, value: Json): Cell {
  * type, as MySQL would otherwise find 0 equal to every word, and "3rd" equal to 3.
  */
 export function candidates(dialect: Dialect, column: Column, value: Json): Cell[] {
-  if (column.kind === 'untyped' && typeof value === 'string' && SQLITE_INTEGER.test(value)) {
-    const integer = BigInt(value);
-    return BigInt.asIntN(64, integer) === integer ? [value, integer] : [value];
-  }
   const cell = column.array ? encode(dialect, column, value) : convert(dialect, column.kind, value);
-  return cell === undefined ? [] : [cell];
+  if (cell === undefined) return [];
+  if (typeof value !== 'string' || (column.kind !== 'untyped' && column.kind !== 'loose')) return [cell];
+  // Such a column may hold a big integer or bytes, which are read as text too.
+  const others = [column.kind === 'untyped' ? toInteger64(value) : undefined, value ? fromBase64(value) : undefined];
+  return [cell, ...others.filter((other) => other !== undefined)];
 }
 
 /** A parameter of a user's query, whose type is not known. */
@@ -85,7 +86,8 @@ function convert(dialect: Dialect, kind: Kind, given: Json): Cell | undefined {
   const flag = typeof given === 'boolean' && (numeric || !dialect.booleans) ? Number(given) : given;
   const value = typeof flag === 'object' ? JSON.stringify(flag) : flag;
   if (typeof value === 'string' && !value.isWellFormed()) return undefined;
-  if (kind === 'loose' || kind === 'untyped' || kind === 'boolean') return value;
+  if (kind === 'loose' && typeof value === 'string' && losesDigits(value)) return undefined;
+  if (kind === 'loose' || kind === 'loose-float' || kind === 'untyped' || kind === 'boolean') return value;
   if (kind === 'bytes') return typeof given === 'string' ? fromBase64(given) : undefined;
   const text = typeof value === 'number' ? canonicalNumber(value) : String(value);
   return numeric ? convertNumber(dialect, kind, text.trim()) : convertText(dialect, kind, text);
@@ -104,6 +106,16 @@ function convertText(dialect: Dialect, kind: Kind, text: string): string {
   if (kind === 'datetime') return utcTimestamp(text) ?? text;
   if (kind === 'instant') return utcTimestamp(text)?.concat(dialect.utcSuffix) ?? text;
   return text;
+}
+
+function toInteger64(text: string): bigint | undefined {
+  return SQLITE_INTEGER.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : undefined;
+}
+
+/** SQLite turns text that reads as a number into a 64-bit integer or else a double. */
+function losesDigits(text: string): boolean {
+  if (!NUMBER.test(text) || toInteger64(text) !== undefined) return false;
+  return !Number.isFinite(Number(text)) || canonicalNumber({ text }) !== canonicalNumber(Number(text));
 }
 
 function fromBase64(text: string): Buffer | undefined {

@@ -1,5 +1,6 @@
 import { DeltamarkError } from '../../core/errors.ts';
-import { databaseError } from '../database-failure.ts';
+import { bounded, Interruption } from '../bounded.ts';
+import { connectError, databaseError } from '../database-failure.ts';
 import type { Driver, Session } from './driver.ts';
 
 /** A firewall may forget an idle connection without a word, which would leave the next write in doubt. */
@@ -29,7 +30,9 @@ export class Pool {
       const session = await this.#take();
       let sound = true;
       try {
-        return await this.#bounded(use, () => work(session));
+        const timeoutMs = use.unhurried ? undefined : this.#driver.timeoutMs;
+        // A write is left to finish.
+        return await bounded(() => work(session), timeoutMs, use.writes ? undefined : use.signal);
       } catch (error) {
         if (error instanceof DeltamarkError) throw error;
         const interrupted = error instanceof Interruption;
@@ -58,29 +61,7 @@ export class Pool {
       return await this.#driver.connect();
     } catch (error) {
       if (error instanceof DeltamarkError) throw error;
-      const found = this.#driver.classify(error) === 'unauthorized' ? 'unauthorized' : 'down';
-      throw databaseError(this.#driver.system, found, error, false);
+      throw connectError(this.#driver.system, this.#driver.classify(error), error);
     }
   }
-
-  /** Gives up on work that takes too long, and on a read whose signal fires. A write is left to finish. */
-  #bounded<T>({ writes, signal, unhurried }: Use, work: () => Promise<T>): Promise<T> {
-    const timeoutMs = unhurried ? undefined : this.#driver.timeoutMs;
-    let timer: NodeJS.Timeout | undefined;
-    let abort = (): void => {};
-    return new Promise<T>((resolve, reject) => {
-      abort = () => reject(new Interruption('the read was stopped'));
-      if (!writes && signal?.aborted) return abort();
-      if (!writes) signal?.addEventListener('abort', abort);
-      if (timeoutMs !== undefined) {
-        timer = setTimeout(() => reject(new Interruption(`no answer came within ${timeoutMs / 1000} s`)), timeoutMs);
-      }
-      work().then(resolve, reject);
-    }).finally(() => {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
-    });
-  }
 }
-
-class Interruption extends Error {}

@@ -112,7 +112,7 @@ export class StatementBuilder {
   }
 
   #finish(sql: string): Statement {
-    return { sql, values: this.#values, instants: this.#instants };
+    return { sql, values: this.#values, instants: this.#instants, indirect: this.#table.indirect };
   }
 }
 

@@ -1,6 +1,6 @@
 import { didYouMean, listOf, quote } from '../../core/text.ts';
 import { refusal } from '../database-failure.ts';
-import type { Column, Dialect, Session } from './driver.ts';
+import type { Column, Description, Dialect, Session } from './driver.ts';
 
 /** A table or view as the database describes it. Only names that it reported or confirmed get into SQL. */
 export class Table {
@@ -8,11 +8,13 @@ export class Table {
   readonly name: string;
   /** Quoted for a statement. */
   readonly sql: string;
+  readonly indirect: boolean;
   readonly #columns: ReadonlyMap<string, Column>;
 
-  constructor(name: string, sql: string, columns: readonly Column[]) {
+  constructor(name: string, sql: string, { columns, indirect = false }: Description) {
     this.name = name;
     this.sql = sql;
+    this.indirect = indirect;
     this.#columns = new Map(columns.map((column) => [column.name, column]));
   }
 
@@ -50,8 +52,8 @@ export async function describeTable(session: Session, dialect: Dialect, name: st
   const parts = name.split('.');
   const readings = parts.length === 2 && !parts.includes('') ? [[name], parts] : [[name]];
   for (const reading of name.includes('\0') ? [] : readings) {
-    const columns = await session.describe(reading);
-    if (columns.length > 0) return new Table(name, reading.map(dialect.quote).join('.'), columns);
+    const description = await session.describe(reading);
+    if (description.columns.length > 0) return new Table(name, reading.map(dialect.quote).join('.'), description);
   }
   throw refusal(
     `There is no table ${quote(name)}.`,

@@ -1,7 +1,8 @@
 import { quote } from '../../core/text.ts';
+import { backoffMs, wait } from '../backoff.ts';
 import type { CallContext, Mark, WriteBack } from '../capabilities.ts';
 import type { ConnectorError } from '../connector-error.ts';
-import { blamesRecord, refusal } from '../database-failure.ts';
+import { blamesRecord, Conflict, refusal } from '../database-failure.ts';
 import { nullKey } from '../key-errors.ts';
 import type { SqlDatabase } from './database.ts';
 import type { Session } from './driver.ts';
@@ -18,6 +19,7 @@ interface Pending {
 
 /** Keeps a transaction's locks brief, and its round trips to a distant server within the timeout. */
 const MAX_TRANSACTION_MS = 2000;
+const MAX_CONFLICTS = 4;
 
 export function sqlWriteBack(database: SqlDatabase): WriteBack {
   return {
@@ -58,24 +60,34 @@ function problemOf(mark: Mark): Outcome {
 
 /**
  * A statement that fails spoils its whole transaction, and a deferred constraint fails only at the commit. So a batch
- * that was refused is halved until the marks to blame stand alone.
+ * that was refused is halved until the marks to blame stand alone. After a deadlock, the marks go one by one: then no
+ * row stays locked while another is waited for.
  */
 async function apply(database: SqlDatabase, batch: Pending[], outcomes: Outcome[], call: CallContext): Promise<void> {
   let rest = batch;
+  let singly = false;
+  let conflicts = 0;
   while (rest.length > 0) {
     call.signal?.throwIfAborted();
+    const next = singly ? rest.slice(0, 1) : rest;
     try {
       // Not flagged as a write, as a mark whose commit went unanswered can simply be repeated.
-      const done = await database.pool.use({ writes: false }, (session) => transact(database, session, rest, outcomes));
+      const done = await database.pool.use({ writes: false }, (session) => transact(database, session, next, outcomes));
       rest = rest.slice(done);
+      conflicts = 0;
     } catch (error) {
-      if (!blamesRecord(error)) throw error;
-      if (rest.length === 1) {
-        outcomes[rest[0]!.index] = error;
-        return;
+      if (error instanceof Conflict && conflicts < MAX_CONFLICTS) {
+        singly = true;
+        await wait(backoffMs(conflicts++), call.signal);
+      } else if (!blamesRecord(error)) {
+        throw error;
+      } else if (next.length === 1) {
+        outcomes[next[0]!.index] = error;
+        rest = rest.slice(1);
+      } else {
+        await apply(database, rest.slice(0, rest.length >> 1), outcomes, call);
+        rest = rest.slice(rest.length >> 1);
       }
-      await apply(database, rest.slice(0, rest.length >> 1), outcomes, call);
-      rest = rest.slice(rest.length >> 1);
     }
   }
 }

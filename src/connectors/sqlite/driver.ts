@@ -4,8 +4,8 @@ import { codeOf } from '../../core/errors.ts';
 import type { OpenContext } from '../connector.ts';
 import { ConnectorError } from '../connector-error.ts';
 import type { DatabaseFailure } from '../database-failure.ts';
+import { Gate } from '../gate.ts';
 import type { Driver } from '../sql/driver.ts';
-import { Gate } from '../sql/gate.ts';
 import { standardSql } from '../sql/standard-sql.ts';
 import { SqliteSession } from './session.ts';
 

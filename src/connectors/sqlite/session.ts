@@ -2,13 +2,20 @@ import { setImmediate as breathe, setTimeout as sleep } from 'node:timers/promis
 import Database from 'better-sqlite3';
 import { codeOf } from '../../core/errors.ts';
 import { notAQuery } from '../sql/decode.ts';
-import type { Cell, Column, Kind, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
-import { standardSql } from '../sql/standard-sql.ts';
+import type { Cell, Column, Description, Kind, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
 
 /** SQLite's own wait for a lock blocks the whole process, so it is kept short and repeated. */
 const BLOCKING_WAIT_MS = 200;
 const ROWS_BETWEEN_BREATHS = 5000;
 const MAX_STATEMENTS = 200;
+
+const ROWID: Column = { name: 'rowid', kind: 'loose', hidden: true, generated: true };
+
+interface Listing {
+  type: string;
+  /** Declared WITHOUT ROWID. */
+  wr: number;
+}
 
 interface ColumnInfo {
   name: string;
@@ -58,15 +65,15 @@ export class SqliteSession implements Session {
     }
   }
 
-  run({ sql, values }: Statement): Promise<Outcome> {
+  run({ sql, values, indirect }: Statement): Promise<Outcome> {
     return this.#patiently(() => {
       const statement = this.#prepare(sql);
       const bound = values.map(bindable);
       if (statement.reader) return { count: 0, value: (statement.all(...bound) as Cell[][])[0]?.[0] };
+      if (!indirect) return { count: statement.run(...bound).changes, value: undefined };
       const before = this.#totalChanges();
-      const { changes } = statement.run(...bound);
-      // What the triggers of a view change is counted only in the total.
-      return { count: changes || Number(this.#totalChanges() !== before), value: undefined };
+      statement.run(...bound);
+      return { count: Number(this.#totalChanges() !== before), value: undefined };
     });
   }
 
@@ -75,8 +82,8 @@ export class SqliteSession implements Session {
     await this.#patiently(() => this.#db.exec(step === 'begin' ? 'begin immediate' : step));
   }
 
-  async describe(parts: readonly string[]): Promise<Column[]> {
-    if (parts.length > 1 && parts[0]!.toLowerCase() !== 'main') return [];
+  async describe(parts: readonly string[]): Promise<Description> {
+    if (parts.length > 1 && parts[0]!.toLowerCase() !== 'main') return { columns: [] };
     const name = parts.at(-1)!;
     const found = await this.#patiently(() => this.#db.prepare('select * from pragma_table_xinfo(?)').all(name));
     const infos = found as ColumnInfo[];
@@ -90,23 +97,18 @@ export class SqliteSession implements Session {
         generated: dflt_value !== null || hidden > 1 || (oneKey && pk > 0 && type.toUpperCase() === 'INTEGER'),
       }),
     );
+    const listing = await this.#patiently(() =>
+      this.#db.prepare<[string], Listing>('select type, wr from pragma_table_list(?)').get(name),
+    );
+    if (listing?.type === 'view') return { columns, indirect: true };
     const shadowed = columns.some((column) => column.name.toLowerCase() === 'rowid');
-    if (columns.length === 0 || shadowed || !this.#hasRowid(name)) return columns;
-    return [...columns, { name: 'rowid', kind: 'loose', hidden: true, generated: true }];
+    return { columns: !listing || listing.wr || shadowed ? columns : [...columns, ROWID] };
   }
 
   async close(): Promise<void> {
     this.broken = true;
     this.#reading?.return?.();
     this.#db.close();
-  }
-
-  #hasRowid(table: string): boolean {
-    try {
-      return this.#db.prepare(`select rowid from ${standardSql.quote(table)}`).reader;
-    } catch {
-      return false;
-    }
   }
 
   #totalChanges(): unknown {
@@ -136,11 +138,12 @@ export class SqliteSession implements Session {
   }
 }
 
-/** SQLite's rules for a column's affinity, in their order. */
+/** SQLite's rules for a column's affinity, in their order, and the names that other databases have for bytes. */
 function kindOf(type: string): Kind {
   if (type.includes('INT')) return 'loose';
   if (/CHAR|CLOB|TEXT/.test(type)) return 'text';
-  if (type.includes('BLOB')) return 'bytes';
+  if (/BLOB|BINARY|BYTEA/.test(type)) return 'bytes';
+  if (/REAL|FLOA|DOUB/.test(type)) return 'loose-float';
   return type === '' || type === 'ANY' ? 'untyped' : 'loose';
 }
 
