@@ -1,0 +1,63 @@
+// Fingerprints and key digests, a batch at a time: a library call per record costs four times as much.
+// The caller lays out memory, and leaves 16 spare bytes after every area. `spans` holds offsets into `bytes`.
+import { encodePlainKey, joinCells, splitCells } from './cells';
+import { sipHash } from './siphash';
+
+export { checkVersions } from './checksum';
+
+export function sipHash13(key: usize, start: usize, length: usize, out: usize): void {
+  inline.always(sipHash(1, 3, key, start, length, out));
+}
+
+/** The variant that the published test vectors are for. */
+export function sipHash24(key: usize, start: usize, length: usize, out: usize): void {
+  sipHash(2, 4, key, start, length, out);
+}
+
+export function hashRecords(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
+  for (let i: usize = 0; i < count; i++) {
+    const start: usize = load<u32>(spans + i * 8);
+    sipHash13(key, bytes + start, <usize>load<u32>(spans + i * 8, 4) - start, out + i * 16);
+  }
+}
+
+let delimiter: u8 = 0;
+let columns: usize = 0;
+let picked: usize = 0;
+let pickedCount: usize = 0;
+let cells: usize = 0;
+let scratch: usize = 0;
+
+/** Sets the layout, the cells to use and the work areas for the calls below. */
+export function pickCells(separator: u8, width: usize, list: usize, count: usize, table: usize, spare: usize): void {
+  delimiter = separator;
+  columns = width;
+  picked = list;
+  pickedCount = count;
+  cells = table;
+  scratch = spare;
+}
+
+function split(bytes: usize, span: usize): bool {
+  return splitCells(bytes + load<u32>(span), bytes + load<u32>(span, 4), delimiter, columns, cells);
+}
+
+/** Hashes the picked cells, joined by `joint`. An irregular record is hashed whole, with the key at `key + 16`. */
+export function hashCells(key: usize, bytes: usize, spans: usize, count: usize, out: usize, joint: u8): void {
+  for (let i: usize = 0; i < count; i++) {
+    if (split(bytes, spans + i * 8)) {
+      sipHash13(key, scratch, joinCells(cells, picked, pickedCount, joint, scratch), out + i * 16);
+    } else {
+      hashRecords(key + 16, bytes, spans + i * 8, 1, out + i * 16);
+    }
+  }
+}
+
+/** Digests the key that the picked cells make. The fourth word of a result is its length, or 0 if it is not plain. */
+export function digestKeys(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
+  for (let i: usize = 0; i < count; i++) {
+    const length = split(bytes, spans + i * 8) ? encodePlainKey(cells, picked, pickedCount, scratch) : 0;
+    sipHash13(key, scratch, length, out + i * 16);
+    store<u32>(out + i * 16, length, 12);
+  }
+}

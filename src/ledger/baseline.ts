@@ -1,0 +1,147 @@
+import { crc32 } from 'node:zlib';
+import type { Collection } from './collections.ts';
+import { damaged } from './damage.ts';
+import { ABSENT, bytesOf, copyWords, DIGEST, ENTRY_WORDS, FLAGS, wordsOf } from './entries.ts';
+import { KeyTable, ROW_WORDS } from './key-table.ts';
+import { BASELINE_KINDS, readSegments } from './segments.ts';
+import type { Sql } from './store.ts';
+
+// The baseline maps a key's digest to its entry, in two levels: pages, one for each leading bits of the digest,
+// and the tail of segments since the pages were last folded.
+
+/** The most that a page has on average. */
+const PAGE_ENTRIES = 384;
+const PAGES_PER_READ = 256;
+const TAIL_ROWS = 4096;
+const TAIL_ENTRIES = 16_384;
+/** Past this many keys, a `Baseline` that is kept between calls starts afresh. */
+const KEPT_KEYS = 2_000_000;
+
+function bucketOf(digest: number, bits: number): number {
+  return bits === 0 ? 0 : digest >>> (32 - bits);
+}
+
+async function* readPages(sql: Sql, collection: Collection, buckets: number[]): AsyncGenerator<Uint32Array> {
+  if (collection.paged === 0) return;
+  const query = 'SELECT bucket, checksum, entries FROM pages WHERE collection = ? AND bucket IN (?)';
+  for (let done = 0; done < buckets.length; done += PAGES_PER_READ) {
+    const wanted = buckets.slice(done, done + PAGES_PER_READ);
+    const pages = await sql.allIn<{ bucket: number; checksum: number; entries: Buffer }>(query, [collection.id], wanted);
+    if (pages.length < wanted.length) throw damaged('a page of the baseline is missing');
+    for (const { bucket, checksum, entries } of pages) {
+      if (crc32(entries) !== checksum) throw damaged(`page ${bucket} fails its checksum`);
+      yield wordsOf(entries);
+    }
+  }
+}
+
+/** A view of one collection's baseline that reads only the pages it is asked about. */
+export class Baseline {
+  readonly table: KeyTable;
+  #seq: number;
+  #pageBits: number;
+  #loaded: Uint8Array;
+
+  private constructor(collection: Collection, capacity: number) {
+    this.table = new KeyTable(capacity);
+    this.#seq = collection.foldedSeq;
+    this.#pageBits = collection.pageBits;
+    this.#loaded = new Uint8Array(2 ** collection.pageBits);
+  }
+
+  /** Reads the tail, or only its news if `earlier` can still be used. */
+  static async open(sql: Sql, collection: Collection, earlier?: Baseline): Promise<Baseline> {
+    const usable =
+      earlier &&
+      earlier.#seq >= collection.trimmedSeq &&
+      earlier.#pageBits === collection.pageBits &&
+      earlier.table.count <= KEPT_KEYS;
+    if (!usable) return new Baseline(collection, collection.tailEntries + 1024).#readTail(sql, collection);
+    await earlier.#catchUp(sql, collection);
+    return earlier;
+  }
+
+  /** Every entry, with room for a run's adds. Deleted keys may be among them, flagged `ABSENT`. */
+  static async whole(sql: Sql, collection: Collection): Promise<Baseline> {
+    const capacity = Math.ceil(1.05 * (collection.paged + collection.tailEntries)) + 1024;
+    const baseline = await new Baseline(collection, capacity).#readTail(sql, collection);
+    await baseline.#load(sql, collection, [...baseline.#loaded.keys()]);
+    return baseline;
+  }
+
+  /** For the digest that leads each `stride` words, the row of `table` if the key is in the baseline, else -1. */
+  async lookUp(sql: Sql, collection: Collection, digests: Uint32Array, stride: number): Promise<Int32Array> {
+    const buckets = new Set<number>();
+    for (let at = 0; at < digests.length; at += stride) {
+      const bucket = bucketOf(digests[at]!, this.#pageBits);
+      if (!this.#loaded[bucket]) buckets.add(bucket);
+    }
+    await this.#load(sql, collection, [...buckets]);
+    return new Int32Array(Math.ceil(digests.length / stride)).map((_, n) => {
+      const row = this.table.find(digests, n * stride);
+      return row >= 0 && (this.table.rows[row + FLAGS]! & ABSENT) === 0 ? row : -1;
+    });
+  }
+
+  /** Writes the tail into the pages, all of which are written anew when their number has to change. */
+  static async fold(sql: Sql, collection: Collection): Promise<void> {
+    if (collection.tailRows === 0) return;
+    const needed = Math.max(0, Math.ceil(Math.log2(collection.live / PAGE_ENTRIES)));
+    const anew = collection.paged === 0 || needed > collection.pageBits || needed < collection.pageBits - 2;
+    const baseline = anew ? await Baseline.whole(sql, collection) : await Baseline.open(sql, collection);
+    const bits = anew ? needed : collection.pageBits;
+    const touched = groupByBucket(baseline.table, bits).flatMap((rows, bucket) => (anew || rows.length > 0 ? [bucket] : []));
+    if (anew) await sql.run('DELETE FROM pages WHERE collection = ?', collection.id);
+    else await baseline.#load(sql, collection, touched);
+    const groups = groupByBucket(baseline.table, bits);
+    for (let done = 0; done < touched.length; done += PAGES_PER_READ) {
+      const pages = touched.slice(done, done + PAGES_PER_READ).map((bucket) => {
+        const entries = bytesOf(packLive(baseline.table, groups[bucket]!));
+        return [collection.id, bucket, crc32(entries), entries];
+      });
+      await sql.insert('pages', ['collection', 'bucket', 'checksum', 'entries'], pages, 2);
+    }
+    Object.assign(collection, { foldedSeq: collection.seq, pageBits: bits, paged: collection.live, tailRows: 0, tailEntries: 0 });
+  }
+
+  async #readTail(sql: Sql, collection: Collection): Promise<this> {
+    if ((await this.#catchUp(sql, collection)) !== collection.tailRows) throw damaged('a committed segment is missing');
+    return this;
+  }
+
+  async #catchUp(sql: Sql, collection: Collection): Promise<number> {
+    let segments = 0;
+    for await (const { entries } of readSegments(sql, collection, { after: this.#seq, kinds: BASELINE_KINDS })) {
+      this.table.put(entries);
+      segments++;
+    }
+    this.#seq = collection.seq;
+    return segments;
+  }
+
+  /** What the table has is never older than a page, whichever fold wrote that. */
+  async #load(sql: Sql, collection: Collection, buckets: number[]): Promise<void> {
+    for await (const entries of readPages(sql, collection, buckets)) this.table.put(entries, 'keep');
+    for (const bucket of buckets) this.#loaded[bucket] = 1;
+  }
+}
+
+function groupByBucket(table: KeyTable, bits: number): number[][] {
+  const groups = Array.from({ length: 2 ** bits }, (): number[] => []);
+  for (let row = 0; row < table.end; row += ROW_WORDS) groups[bucketOf(table.rows[row + DIGEST]!, bits)]!.push(row);
+  return groups;
+}
+
+function packLive(table: KeyTable, rows: readonly number[]): Uint32Array {
+  const live = rows.filter((row) => (table.rows[row + FLAGS]! & ABSENT) === 0);
+  const entries = new Uint32Array(live.length * ENTRY_WORDS);
+  for (const [n, row] of live.entries()) copyWords(table.rows, row, entries, n * ENTRY_WORDS, ENTRY_WORDS);
+  return entries;
+}
+
+/** Folds when the tail would slow a scan, which reads everything anyway, or a lookup, which reads the whole tail. */
+export async function foldIfDue(sql: Sql, collection: Collection, use: 'scan' | 'lookup'): Promise<void> {
+  const { live, paged, tailRows, tailEntries } = collection;
+  const waste = use === 'scan' ? paged + tailEntries - live : tailEntries;
+  if (tailRows > TAIL_ROWS || waste > Math.max(TAIL_ENTRIES, live / 6)) await Baseline.fold(sql, collection);
+}

@@ -1,0 +1,93 @@
+import { damaged } from './damage.ts';
+import type { Address } from './entries.ts';
+import { sharedKernel } from './kernel.ts';
+import type { Sql } from './store.ts';
+import { type Block, decodeVersion, type Version } from './versions.ts';
+
+/** Where blocks are read from. What is missing comes back undefined. */
+export interface BlockSource {
+  fetch(whole: readonly number[], slices: readonly Address[]): Promise<Fetched>;
+}
+
+export interface Fetched {
+  whole: Map<number, Buffer>;
+  slices: (Buffer | undefined)[];
+}
+
+/** From this many versions on, a whole block is cheaper than its slices. */
+const WORTH_A_BLOCK = 4;
+
+export async function insertBlocks(sql: Sql, collection: number, part: number, blocks: Block[]): Promise<void> {
+  const rows = blocks.map(({ id, data }) => [collection, id, part, data]);
+  await sql.insert('blocks', ['collection', 'id', 'part', 'data'], rows);
+}
+
+export function blocksIn(sql: Sql, collection: number): BlockSource {
+  return {
+    async fetch(whole, slices) {
+      const query = 'SELECT id, data FROM blocks WHERE collection = ? AND id IN (?)';
+      const blocks = await sql.allIn<Block>(query, [collection], whole);
+      return { whole: new Map(blocks.map(({ id, data }) => [id, data])), slices: await sql.slices(collection, slices) };
+    },
+  };
+}
+
+/** Reads versions and checks them. Within its budget it keeps the blocks that are asked for again and again. */
+export class VersionReader {
+  readonly #source: BlockSource;
+  readonly #kept = new Map<number, Buffer>();
+  readonly #demand = new Map<number, number>();
+  #budget: number;
+
+  constructor(source: BlockSource, budgetBytes = 0) {
+    this.#source = source;
+    this.#budget = budgetBytes;
+  }
+
+  async read(addresses: readonly Address[]): Promise<Version[]> {
+    const wanted = this.#worthFetching(addresses);
+    const apart = addresses.filter(({ block }) => !wanted.has(block) && !this.#kept.has(block));
+    const { whole, slices }: Fetched =
+      wanted.size + apart.length > 0 ? await this.#source.fetch([...wanted], apart) : { whole: new Map(), slices: [] };
+    for (const id of wanted) {
+      const data = checked(whole.get(id), id);
+      if (this.#budget <= 0) continue;
+      this.#kept.set(id, data);
+      this.#budget -= data.length;
+    }
+    let next = 0;
+    return addresses.map((address) => {
+      if (address === apart[next]) return decodeVersion(checked(slices[next++], address.block, address.length), 0);
+      const data = this.#kept.get(address.block) ?? whole.get(address.block)!;
+      if (address.offset + address.length > data.length) throw damaged(`block ${address.block} is cut short`);
+      return decodeVersion(data, address.offset);
+    });
+  }
+
+  #worthFetching(addresses: readonly Address[]): Set<number> {
+    const wanted = new Set<number>();
+    if (this.#budget <= 0) this.#demand.clear();
+    let last = -1;
+    for (const { block } of addresses) {
+      if (block === last || this.#kept.has(block)) continue;
+      const demand = (this.#demand.get(block) ?? 0) + 1;
+      this.#demand.set(block, demand);
+      if (demand < WORTH_A_BLOCK) continue;
+      wanted.add(block);
+      last = block;
+    }
+    return wanted;
+  }
+}
+
+function checked(bytes: Buffer | undefined, block: number, length?: number): Buffer {
+  if (!bytes) throw damaged(`block ${block} is missing`);
+  if (length !== undefined && bytes.length !== length) throw damaged(`block ${block} is cut short`);
+  if (!sharedKernel().isIntact(bytes)) throw damaged(`block ${block} fails its checksum`);
+  return bytes;
+}
+
+/** Reads a few versions inside a transaction. */
+export function readVersions(sql: Sql, collection: number, addresses: readonly Address[]): Promise<Version[]> {
+  return new VersionReader(blocksIn(sql, collection)).read(addresses);
+}

@@ -1,0 +1,164 @@
+import { createHash } from 'node:crypto';
+import { DeltamarkError } from '../core/errors.ts';
+import { MAX_COLLECTION_NAME } from '../core/limits.ts';
+import type { Rules } from '../core/rules.ts';
+import { formatCount, quote } from '../core/text.ts';
+import type { Sql } from './store.ts';
+import { Table } from './table.ts';
+
+export const DAY = 24 * 60 * 60 * 1000;
+export const DEFAULT_RETENTION_DAYS = 30;
+export const UPKEEP_INTERVAL = 60 * 60 * 1000;
+
+/** A collection's row. Inside `Context.write` it may be changed, and is saved with the transaction. */
+export interface Collection {
+  id: number;
+  identity: string;
+  environment: string;
+  /** As JSON, which any store's text can hold. */
+  name: string;
+  /** Null until a run has staged something, and for a bare lease. */
+  holds: 'records' | 'items' | null;
+  /** `Settings` as JSON. */
+  settings: string;
+  retentionDays: number;
+  /** The size of the baseline. */
+  live: number;
+  nextBlock: number;
+  /** The collection's logical clock: the last number that a segment or a stamp got. */
+  seq: number;
+  /** The pages hold the baseline as of this segment. */
+  foldedSeq: number;
+  /** Segments up to this one may be gone. */
+  trimmedSeq: number;
+  pageBits: number;
+  /** How many entries the pages have. */
+  paged: number;
+  tailRows: number;
+  tailEntries: number;
+  /** About how many versions have lost their last use since blocks were last repacked. */
+  garbage: number;
+  upkeepAt: number;
+}
+
+/** What a collection of records remembers. */
+export interface Settings {
+  key?: string[];
+  /** The rules that belong to the key. */
+  keyRules?: string;
+  rules?: Rules;
+  /** Those of the last committed table. */
+  columns?: string[];
+  /** The layout that the baseline's fingerprints were last made under. */
+  layout?: number;
+}
+
+/** Names a collection before it is looked up. `identity` is short enough for any index, and names its lock. */
+export interface CollectionRef {
+  environment: string;
+  name: string;
+  identity: string;
+}
+
+export const collections: Table<Collection> = new Table<Collection>('collections', [
+  'identity',
+  'environment',
+  'name',
+  'holds',
+  'settings',
+  'retentionDays',
+  'live',
+  'nextBlock',
+  'seq',
+  'foldedSeq',
+  'trimmedSeq',
+  'pageBits',
+  'paged',
+  'tailRows',
+  'tailEntries',
+  'garbage',
+  'upkeepAt',
+]);
+
+/** Bare leases have a namespace of their own. */
+export function refTo(environment: string, name: string, namespace: 'collection' | 'lease' = 'collection'): CollectionRef {
+  const length = typeof name === 'string' ? [...name].length : 0;
+  if (length === 0 || length > MAX_COLLECTION_NAME) {
+    const message = length === 0 ? 'The collection has no name.' : `The collection's name has ${formatCount(length)} characters.`;
+    throw new DeltamarkError(length === 0 ? 'USAGE' : 'LIMIT_EXCEEDED', message, {
+      hint: `Give it a name of 1 to ${MAX_COLLECTION_NAME} characters.`,
+    });
+  }
+  const identity = createHash('sha256').update(JSON.stringify([namespace, environment, name])).digest('hex');
+  return { environment, name, identity };
+}
+
+export function refOf(collection: Collection): CollectionRef {
+  return { environment: collection.environment, name: nameOf(collection), identity: collection.identity };
+}
+
+export function nameOf(collection: Collection): string {
+  return JSON.parse(collection.name);
+}
+
+export function settingsOf(collection: Collection | undefined): Settings {
+  return JSON.parse(collection?.settings ?? '{}');
+}
+
+export function remember(collection: Collection, settings: Settings): void {
+  collection.settings = JSON.stringify({ ...settingsOf(collection), ...settings });
+}
+
+export function findCollection(sql: Sql, ref: CollectionRef): Promise<Collection | undefined> {
+  return collections.get(sql, 'identity = ?', ref.identity);
+}
+
+/** Those that hold something, by name; of every environment if none is given. */
+export async function listCollections(sql: Sql, environment?: string): Promise<Collection[]> {
+  const found = await (environment === undefined
+    ? collections.all(sql, 'holds IS NOT NULL')
+    : collections.all(sql, 'holds IS NOT NULL AND environment = ?', environment));
+  return found.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+export function createCollection(sql: Sql, ref: CollectionRef, now: number): Promise<Collection> {
+  return collections.insert(sql, {
+    identity: ref.identity,
+    environment: ref.environment,
+    name: JSON.stringify(ref.name),
+    holds: null,
+    settings: '{}',
+    retentionDays: DEFAULT_RETENTION_DAYS,
+    live: 0,
+    nextBlock: 1,
+    seq: 0,
+    foldedSeq: 0,
+    trimmedSeq: 0,
+    pageBits: 0,
+    paged: 0,
+    tailRows: 0,
+    tailEntries: 0,
+    garbage: 0,
+    upkeepAt: now + UPKEEP_INTERVAL,
+  });
+}
+
+export async function dropCollection(sql: Sql, collection: Collection): Promise<void> {
+  for (const table of ['blocks', 'pages', 'segments', 'layouts', 'marks', 'parts']) {
+    await sql.run(`DELETE FROM ${table} WHERE collection = ?`, collection.id);
+  }
+  await sql.run('DELETE FROM collections WHERE id = ?', collection.id);
+}
+
+export function noCollection(ref: CollectionRef): DeltamarkError {
+  const message = `There is no collection ${quote(ref.name)} in the environment ${quote(ref.environment)}.`;
+  return new DeltamarkError('NOT_FOUND', message, { hint: 'See `deltamark collections`, and check --env and --store.' });
+}
+
+export function assertHolds(collection: Collection | undefined, wanted: 'records' | 'items'): void {
+  if (!collection?.holds || collection.holds === wanted) return;
+  const message = `The collection ${quote(nameOf(collection))} holds ${collection.holds}, and cannot hold ${wanted} too.`;
+  throw new DeltamarkError('COLLECTION_MISMATCH', message, {
+    hint: 'Finding changes in an extract and filtering items each need a collection of their own. Use another name.',
+  });
+}

@@ -1,0 +1,80 @@
+import { remember } from './collections.ts';
+import type { Writing } from './context.ts';
+import { DIGEST, digestText, ENTRY_WORDS, FLAGS, MARKED, NEW, RESEND, sameFingerprint } from './entries.ts';
+import { USER } from './key-table.ts';
+import { settleMarks } from './marks.ts';
+import { CONTESTED, type PartLog } from './part-log.ts';
+import { outcomeOf, type Part, parts } from './parts.ts';
+import { appendSegment, type NewSegment, rangesOf, readSegments } from './segments.ts';
+
+/** Puts these changes of an open part into the baseline. The indexes ascend, and none is committed yet. */
+export async function commit(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): Promise<void> {
+  const { sql, collection, host } = writing;
+  for await (const segment of part.kind === 'extract' ? extractCommits(writing, log, indexes) : itemCommits(writing, part, log, indexes)) {
+    await appendSegment(sql, collection, { ...segment, part: part.id });
+    const marked: string[] = [];
+    for (let at = 0; at < segment.entries.length; at += ENTRY_WORDS) {
+      if (segment.entries[at + FLAGS]! & MARKED) marked.push(digestText(segment.entries, at + DIGEST));
+    }
+    await settleMarks(sql, collection.id, marked, part.stamp);
+  }
+  await parts.update(sql, part, { committed: part.committed + indexes.length, touchedAt: host.now() });
+  if (part.kind === 'extract' && part.committed === part.staged) remember(collection, outcomeOf(part).settings ?? {});
+}
+
+type Commit = NewSegment & { entries: Uint32Array };
+
+/** A whole staged segment is committed by reference, so that a first load writes its entries once. */
+async function* extractCommits({ sql }: Writing, log: PartLog, indexes: readonly number[]): AsyncGenerator<Commit> {
+  for (let done = 0; done < indexes.length; ) {
+    const segment = log.segmentOf(indexes[done]!);
+    const size = segment.to - segment.from;
+    if (indexes[done] === segment.from && indexes[done + size - 1] === segment.to - 1) {
+      const ranges = Uint32Array.of(segment.from, segment.to);
+      yield { kind: 'committed', ref: segment.seq, ranges, entries: await log.entriesOf(sql, segment) };
+      done += size;
+    } else {
+      const from = done;
+      while (indexes[done]! < segment.to) done++;
+      const some = indexes.slice(from, done);
+      yield { kind: 'committed', ranges: rangesOf(some), entries: await log.entriesAt(sql, some) };
+    }
+  }
+}
+
+const ITEMS_PER_SEGMENT = 32_768;
+
+/** Runs over items overlap, so whether a key is new, and whether it is contested, is known only now. */
+async function* itemCommits(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): AsyncGenerator<Commit> {
+  const { sql, collection } = writing;
+  await findContested(writing, part, log);
+  const keys = await log.keys(sql);
+  const baseline = await writing.baseline();
+  for (let done = 0; done < indexes.length; done += ITEMS_PER_SEGMENT) {
+    const batch = indexes.slice(done, done + ITEMS_PER_SEGMENT);
+    const staged = await log.entriesAt(sql, batch);
+    // A value that the part has replaced counts as committed, but only the latest enters the baseline.
+    const latest = batch.filter((index, n) => keys.rows[keys.find(staged, n * ENTRY_WORDS + DIGEST) + USER] === index);
+    const entries = latest.length === batch.length ? staged : await log.entriesAt(sql, latest);
+    const known = await baseline.lookUp(sql, collection, entries.subarray(DIGEST), ENTRY_WORDS);
+    for (const [n, index] of latest.entries()) {
+      entries[n * ENTRY_WORDS + FLAGS]! |= (known[n]! < 0 ? NEW : 0) | (log.states[index]! & CONTESTED ? RESEND : 0);
+    }
+    yield { kind: 'committed', ranges: rangesOf(batch), entries };
+  }
+}
+
+/** Flags the keys for which, since this part staged them, another has staged or committed a different value. */
+async function findContested({ sql, collection }: Writing, part: Part, log: PartLog): Promise<void> {
+  const keys = await log.keys(sql);
+  const query = { after: log.followedSeq || part.stamp, kinds: ['staged', 'committed', 'resent'] as const, exceptPart: part.id };
+  for await (const { seq, kind, entries } of readSegments(sql, collection, query)) {
+    for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
+      const row = keys.find(entries, at + DIGEST);
+      if (row < 0 || (kind !== 'resent' && sameFingerprint(keys.rows, row, entries, at))) continue;
+      const index = keys.rows[row + USER]!;
+      if (log.segmentOf(index).seq < seq) log.states[index]! |= CONTESTED;
+    }
+  }
+  log.followedSeq = collection.seq;
+}

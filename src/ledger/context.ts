@@ -1,0 +1,96 @@
+import { Baseline, foldIfDue } from './baseline.ts';
+import { type Collection, type CollectionRef, collections, createCollection, findCollection } from './collections.ts';
+import type { Host } from './host.ts';
+import { seedFor } from './kernel.ts';
+import { PartLog } from './part-log.ts';
+import type { Part } from './parts.ts';
+import type { Sql, Store } from './store.ts';
+
+const KEPT_BASELINES = 8;
+const KEPT_LOGS = 128;
+const KEPT_CHANGES = 4_000_000;
+
+/** A write transaction under one collection's lock. */
+export interface Writing {
+  readonly sql: Sql;
+  readonly host: Host;
+  readonly collection: Collection;
+  /** Up to date when it resolves, and not to be used after the transaction. */
+  baseline(): Promise<Baseline>;
+  /** Likewise. */
+  logOf(part: Part): Promise<PartLog>;
+}
+
+/** An open store, and what this process keeps of it between transactions. */
+export class Context {
+  readonly store: Store;
+  readonly host: Host;
+  /** Keys every fingerprint and digest. */
+  readonly secret: Buffer;
+  readonly keySeed: Buffer;
+  readonly #baselines = new Map<number, Baseline>();
+  readonly #logs = new Map<number, PartLog>();
+
+  constructor(store: Store, host: Host, secret: Buffer) {
+    this.store = store;
+    this.host = host;
+    this.secret = secret;
+    this.keySeed = seedFor(secret, 'key');
+  }
+
+  /** Runs `body` on the collection. If there is none it is created, unless `missing` is given and answers instead. */
+  async write<T>(
+    ref: CollectionRef,
+    { durable = true, missing }: { durable?: boolean; missing?: () => T },
+    body: (writing: Writing) => Promise<T>,
+  ): Promise<T> {
+    const transaction = async (sql: Sql): Promise<T> => {
+      const found = await findCollection(sql, ref);
+      if (!found && missing) return missing();
+      const saved = found ?? (await createCollection(sql, ref, this.host.now()));
+      const collection = { ...saved };
+      const result = await body({
+        sql,
+        host: this.host,
+        collection,
+        baseline: () => this.#baseline(sql, collection),
+        logOf: (part) => this.#logOf(sql, part),
+      });
+      await collections.update(sql, saved, collection);
+      return result;
+    };
+    // What was read inside a transaction that did not commit may never have been true.
+    const forget = (error: unknown): never => {
+      this.#baselines.clear();
+      this.#logs.clear();
+      throw error;
+    };
+    return this.store.write({ lock: ref.identity, durable }, (sql) => transaction(sql).catch(forget)).catch(forget);
+  }
+
+  /** Frees the memory of a part that has ended. */
+  forgetPart(part: number): void {
+    this.#logs.delete(part);
+  }
+
+  async #baseline(sql: Sql, collection: Collection): Promise<Baseline> {
+    await foldIfDue(sql, collection, 'lookup');
+    const baseline = await Baseline.open(sql, collection, this.#baselines.get(collection.id));
+    keep(this.#baselines, collection.id, baseline, () => this.#baselines.size > KEPT_BASELINES);
+    return baseline;
+  }
+
+  async #logOf(sql: Sql, part: Part): Promise<PartLog> {
+    const log = await (this.#logs.get(part.id) ?? new PartLog(part)).catchUp(sql);
+    const changes = (): number => [...this.#logs.values()].reduce((sum, { total }) => sum + total, -log.total);
+    keep(this.#logs, part.id, log, () => this.#logs.size > KEPT_LOGS || changes() > KEPT_CHANGES);
+    return log;
+  }
+}
+
+/** Puts `value` last, and drops the least recently used while there are too many. */
+function keep<T>(cache: Map<number, T>, key: number, value: T, tooMany: () => boolean): void {
+  const known = cache.delete(key);
+  cache.set(key, value);
+  while (!known && tooMany()) cache.delete(cache.keys().next().value!);
+}

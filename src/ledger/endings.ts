@@ -1,0 +1,49 @@
+import type { Problem, RunStatus } from '../core/change.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import { nameOf } from './collections.ts';
+import type { Writing } from './context.ts';
+import { recordLooseEnds } from './doubts.ts';
+import { describeHolder } from './host.ts';
+import { activeParts, holdsLease, outcomeOf, type Part, parts } from './parts.ts';
+import { runs } from './runs.ts';
+
+/** Ends an active part. It is `committed` if that is true of all its changes, and otherwise gets `status`. */
+export async function endPart(writing: Writing, part: Part, status: RunStatus, problem?: Problem): Promise<void> {
+  const { sql, collection, host } = writing;
+  const complete = part.state === 'open' && part.committed === part.staged;
+  if (part.state === 'scanning') {
+    await sql.run('DELETE FROM blocks WHERE collection = ? AND id >= ? AND part = ?', collection.id, part.firstBlock, part.id);
+    await sql.run('DELETE FROM segments WHERE part = ?', part.id);
+  } else if (part.state === 'open' && !complete && part.kind !== 'items') {
+    await recordLooseEnds(writing, part);
+  }
+  await parts.update(sql, part, {
+    state: complete ? 'committed' : status,
+    active: 0,
+    holder: null,
+    leaseUntil: null,
+    touchedAt: host.now(),
+    outcome: problem && !complete ? JSON.stringify({ ...outcomeOf(part), problem }) : undefined,
+  });
+}
+
+/** Ends the parts over extracts, or those of them that `which` picks. */
+export async function supersede(writing: Writing, which: (part: Part) => boolean = () => true): Promise<void> {
+  for (const part of await activeParts(writing.sql, writing.collection, 'extract')) {
+    if (which(part)) await endPart(writing, part, 'superseded');
+  }
+}
+
+/** Refuses if a run other than `run` holds the lease for one of these parts. */
+export async function assertFree({ sql, host, collection }: Writing, active: readonly Part[], run?: number): Promise<void> {
+  const holding = active.find((part) => part.run !== run && holdsLease(part, host));
+  if (!holding) return;
+  const label = (await runs.get(sql, 'id = ?', holding.run))?.label;
+  const message = `The collection ${quote(nameOf(collection))} is held by run ${label} (${describeHolder(holding.holder!)}).`;
+  throw new DeltamarkError('COLLECTION_BUSY', message, {
+    hint: 'Try again when that run is done, or pass --wait SECONDS. If it has died, its lease ends within a minute.',
+    retryable: true,
+    details: { run: label },
+  });
+}

@@ -1,0 +1,94 @@
+// An entry says which version a key has: ten little-endian 32-bit words. Segments and pages are packed entries.
+
+export const ENTRY_WORDS = 10;
+export const ENTRY_BYTES = 4 * ENTRY_WORDS;
+
+/** Four words. */
+export const FINGERPRINT = 0;
+/** Three words: the keyed hash of the encoded key. */
+export const DIGEST = 4;
+/** The version's length in the low 27 bits, and flags. */
+export const FLAGS = 7;
+export const BLOCK = 8;
+export const OFFSET = 9;
+
+export const LENGTH_MASK = (1 << 27) - 1;
+/** The key has no version: it is deleted or cleared. */
+export const ABSENT = 1 << 27;
+/** The key is to be released again although it is unchanged. */
+export const RESEND = 1 << 28;
+/** The key had a mark when it was staged. */
+export const MARKED = 1 << 29;
+/** The key was not in the baseline before this entry. */
+export const NEW = 1 << 30;
+
+/** Where a version is stored. */
+export interface Address {
+  block: number;
+  offset: number;
+  length: number;
+}
+
+export function addressAt(words: Uint32Array, at: number): Address {
+  return { block: words[at + BLOCK]!, offset: words[at + OFFSET]!, length: words[at + FLAGS]! & LENGTH_MASK };
+}
+
+export function copyWords(from: Uint32Array, fromAt: number, to: Uint32Array, toAt: number, count: number): void {
+  for (let word = 0; word < count; word++) to[toAt + word] = from[fromAt + word]!;
+}
+
+export function sameFingerprint(a: Uint32Array, aAt: number, b: Uint32Array, bAt: number): boolean {
+  return a[aAt] === b[bAt] && a[aAt + 1] === b[bAt + 1] && a[aAt + 2] === b[bAt + 2] && a[aAt + 3] === b[bAt + 3];
+}
+
+/** The digest at `words[at]`, as rows that belong to one key name it. */
+export function digestText(words: Uint32Array, at: number): string {
+  return Buffer.from(words.buffer, words.byteOffset + 4 * at, 12).toString('hex');
+}
+
+export function digestWords(text: string): Uint32Array {
+  return wordsOf(Buffer.from(text, 'hex'));
+}
+
+export function wordsOf(bytes: Buffer): Uint32Array {
+  const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
+  return new Uint32Array(aligned.buffer, aligned.byteOffset, aligned.length >>> 2);
+}
+
+export function bytesOf(words: Uint32Array): Buffer {
+  return Buffer.from(words.buffer, words.byteOffset, words.byteLength);
+}
+
+/** By how many keys committing these entries makes the baseline grow. */
+export function growthOf(entries: Uint32Array): number {
+  let growth = 0;
+  for (let at = FLAGS; at < entries.length; at += ENTRY_WORDS) {
+    growth += (entries[at]! & NEW ? 1 : 0) - (entries[at]! & ABSENT ? 1 : 0);
+  }
+  return growth;
+}
+
+/** A growing list of entries. */
+export class EntryList {
+  count = 0;
+  #words = new Uint32Array(16 * ENTRY_WORDS);
+
+  /** Appends the entry at `from[at]`, with `flags` in place of its own. */
+  push(from: Uint32Array, at: number, flags: number): void {
+    const end = this.count++ * ENTRY_WORDS;
+    if (end === this.#words.length) {
+      const larger = new Uint32Array(4 * end);
+      larger.set(this.#words);
+      this.#words = larger;
+    }
+    copyWords(from, at, this.#words, end, ENTRY_WORDS);
+    this.#words[end + FLAGS] = (from[at + FLAGS]! & LENGTH_MASK) | flags;
+  }
+
+  /** Empties the list. */
+  take(): Uint32Array {
+    const words = this.#words.slice(0, this.count * ENTRY_WORDS);
+    this.count = 0;
+    return words;
+  }
+}

@@ -1,0 +1,104 @@
+import { crc32 } from 'node:zlib';
+import type { Op } from '../core/change.ts';
+import { damaged } from './damage.ts';
+import type { Sql, SqlValue } from './store.ts';
+
+/** A value that was released. It is held here in full, so that it outlives its run's history. */
+export interface Release {
+  op: Op;
+  layout: number;
+  /** The raw record: `before` for a delete, else `after`. */
+  text: string;
+}
+
+export interface Doubt extends Release {
+  /** The collection's clock when its run had ended. */
+  stamp: number;
+  run: string;
+}
+
+/** What is unsettled about a key whose runs have ended. Most keys have no mark. */
+export interface Mark {
+  doubts: Doubt[];
+  /** The latest release, whose id a retry may use again. */
+  pending?: Release & { id: string };
+  failure?: Release & { reason: string; attempts: number; run: string; at: number };
+}
+
+export type Marks = Map<string, Mark>;
+
+interface MarkRow {
+  digest: string;
+  checksum: number;
+  mark: string;
+}
+
+const ROWS_PER_READ = 2048;
+
+function marksOf(rows: readonly MarkRow[]): Marks {
+  return new Map(
+    rows.map(({ digest, checksum, mark }) => {
+      if (crc32(digest + mark) !== checksum) throw damaged(`the mark of key ${digest} fails its checksum`);
+      return [digest, JSON.parse(mark)];
+    }),
+  );
+}
+
+export async function readMarks(sql: Sql, collection: number, digests: readonly string[]): Promise<Marks> {
+  const query = 'SELECT digest, checksum, mark FROM marks WHERE collection = ? AND digest IN (?)';
+  return marksOf(await sql.allIn<MarkRow>(query, [collection], digests));
+}
+
+/** The next marks in order of digest. */
+export async function readMarksAfter(
+  sql: Sql,
+  collection: number,
+  after: string,
+  { limit = ROWS_PER_READ, failed = false } = {},
+): Promise<Marks> {
+  const query = `SELECT digest, checksum, mark FROM marks WHERE collection = ? AND digest > ? AND failed >= ?
+    ORDER BY digest LIMIT ?`;
+  return marksOf(await sql.all<MarkRow>(query, collection, after, Number(failed), limit));
+}
+
+export async function* everyMark(sql: Sql, collection: number): AsyncGenerator<Marks> {
+  for (let after = ''; ; ) {
+    const marks = await readMarksAfter(sql, collection, after);
+    if (marks.size === 0) return;
+    after = [...marks.keys()].at(-1)!;
+    yield marks;
+  }
+}
+
+export async function markedDigests(sql: Sql, collection: number): Promise<string[]> {
+  const rows = await sql.all<{ digest: string }>('SELECT digest FROM marks WHERE collection = ?', collection);
+  return rows.map(({ digest }) => digest);
+}
+
+/** Saves these marks, and removes those that have nothing left to say. */
+export async function writeMarks(sql: Sql, collection: number, marks: Marks): Promise<void> {
+  const rows: SqlValue[][] = [];
+  const empty: string[] = [];
+  for (const [digest, mark] of marks) {
+    const text = JSON.stringify(mark);
+    if (mark.doubts.length === 0 && !mark.pending && !mark.failure) empty.push(digest);
+    else rows.push([collection, digest, Math.sign(mark.doubts.length), mark.failure ? 1 : 0, crc32(digest + text), text]);
+  }
+  await sql.insert('marks', ['collection', 'digest', 'doubted', 'failed', 'checksum', 'mark'], rows, 2);
+  await sql.allIn('DELETE FROM marks WHERE collection = ? AND digest IN (?) RETURNING 1', [collection], empty);
+}
+
+/** These keys are right at the destination as far as a part with this stamp knew. Later doubts stay. */
+export async function settleMarks(sql: Sql, collection: number, digests: readonly string[], stamp: number): Promise<void> {
+  const marks = await readMarks(sql, collection, digests);
+  for (const [digest, { doubts }] of marks) marks.set(digest, { doubts: doubts.filter((doubt) => doubt.stamp > stamp) });
+  await writeMarks(sql, collection, marks);
+}
+
+/** The next release of these keys, or of all, gets a new id. */
+export async function forceNewIds(sql: Sql, collection: number, digests?: readonly string[]): Promise<void> {
+  for await (const marks of digests ? [await readMarks(sql, collection, digests)] : everyMark(sql, collection)) {
+    for (const mark of marks.values()) mark.pending = undefined;
+    await writeMarks(sql, collection, marks);
+  }
+}

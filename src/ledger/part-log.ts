@@ -1,0 +1,145 @@
+import { damaged } from './damage.ts';
+import { copyWords, DIGEST, ENTRY_WORDS } from './entries.ts';
+import { KeyTable, USER } from './key-table.ts';
+import type { Part } from './parts.ts';
+import { readEntries, readPartSegments, type Segment } from './segments.ts';
+import type { Sql } from './store.ts';
+
+// What has become of a staged change, as bits.
+export const RELEASED = 1;
+export const COMMITTED = 2;
+/** Its latest attempt failed. */
+export const FAILED = 4;
+/** Some attempt may have reached the destination although it failed. */
+export const DOUBTED = 8;
+export const WITHDRAWN = 16;
+/** Its key has to be returned once more, because another value may reach the destination later. */
+export const CONTESTED = 32;
+
+export interface FailureNote {
+  reason: string;
+  inDoubt: boolean;
+}
+
+/** A staged segment: the changes with indexes in [from, to). */
+export interface StagedSegment {
+  seq: number;
+  from: number;
+  to: number;
+}
+
+const KEPT_SEGMENTS = 8;
+
+export function leavesDoubt(state: number): boolean {
+  return (state & COMMITTED) === 0 && ((state & (RELEASED | FAILED)) === RELEASED || (state & DOUBTED) !== 0);
+}
+
+/** The state of one part's changes. It advances only by reading the log, so it is the same in every process. */
+export class PartLog {
+  /** By index; may be longer than `total`. */
+  states: Uint8Array = new Uint8Array(16);
+  total = 0;
+  readonly staged: StagedSegment[] = [];
+  readonly failures: Map<number, FailureNote> = new Map();
+  /** How far other parts' segments were searched for contested keys. */
+  followedSeq = 0;
+  readonly #part: Pick<Part, 'id' | 'collection' | 'kind'>;
+  readonly #kept = new Map<number, Uint32Array>();
+  #seq = 0;
+  #keys = new KeyTable();
+  #keyedSegments = 0;
+
+  constructor(part: Part) {
+    this.#part = part;
+  }
+
+  async catchUp(sql: Sql): Promise<this> {
+    for (const segment of await readPartSegments(sql, this.#part.id, this.#seq)) {
+      if (segment.kind === 'staged') this.#stage(segment);
+      else this.#apply(segment);
+      this.#seq = segment.seq;
+    }
+    return this;
+  }
+
+  /** The indexes in [from, to) whose state passes the test. */
+  select(test: (state: number) => boolean, from = 0, to = this.total): number[] {
+    const indexes: number[] = [];
+    for (let index = from; index < Math.min(to, this.total); index++) if (test(this.states[index]!)) indexes.push(index);
+    return indexes;
+  }
+
+  segmentOf(index: number): StagedSegment {
+    let low = 0;
+    for (let high = this.staged.length - 1; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if (this.staged[middle]!.to <= index) low = middle + 1;
+      else high = middle;
+    }
+    return this.staged[low]!;
+  }
+
+  /** Not to be changed. */
+  async entriesOf(sql: Sql, { seq }: StagedSegment): Promise<Uint32Array> {
+    const entries = this.#kept.get(seq) ?? (await readEntries(sql, this.#part.collection, seq));
+    this.#kept.set(seq, entries);
+    if (this.#kept.size > KEPT_SEGMENTS) this.#kept.delete(this.#kept.keys().next().value!);
+    return entries;
+  }
+
+  /** A copy of the entries of these ascending indexes. */
+  async entriesAt(sql: Sql, indexes: readonly number[]): Promise<Uint32Array> {
+    const packed = new Uint32Array(indexes.length * ENTRY_WORDS);
+    for (let n = 0; n < indexes.length; ) {
+      const segment = this.segmentOf(indexes[n]!);
+      const entries = await this.entriesOf(sql, segment);
+      do copyWords(entries, (indexes[n]! - segment.from) * ENTRY_WORDS, packed, n * ENTRY_WORDS, ENTRY_WORDS);
+      while (indexes[++n]! < segment.to);
+    }
+    return packed;
+  }
+
+  /** The latest staged entry of each key, with its index as the row's user word. */
+  async keys(sql: Sql): Promise<KeyTable> {
+    const keys = this.#keys;
+    for (; this.#keyedSegments < this.staged.length; this.#keyedSegments++) {
+      const segment = this.staged[this.#keyedSegments]!;
+      const entries = await this.entriesOf(sql, segment);
+      for (let at = 0, index = segment.from; at < entries.length; at += ENTRY_WORDS, index++) {
+        const row = keys.findOrAdd(entries, at + DIGEST);
+        copyWords(entries, at, keys.rows, row, ENTRY_WORDS);
+        keys.rows[row + USER] = index;
+      }
+    }
+    return keys;
+  }
+
+  #stage({ seq, ranges }: Segment): void {
+    const [from, to] = [ranges[0]!, ranges[1]!];
+    if (from !== this.total) throw damaged(`a segment before ${seq} is missing`);
+    if (to > this.states.length) {
+      const states = new Uint8Array(2 * to);
+      states.set(this.states);
+      this.states = states;
+    }
+    // Items are released by being staged.
+    if (this.#part.kind !== 'extract') this.states.fill(RELEASED, from, to);
+    this.staged.push({ seq, from, to });
+    this.total = to;
+  }
+
+  #apply({ kind, ranges, note }: Segment): void {
+    const failure: FailureNote | undefined = kind === 'failed' ? JSON.parse(note!) : undefined;
+    const cleared = kind === 'released' ? FAILED : kind === 'recalled' ? RELEASED : 0;
+    const set = failure
+      ? FAILED | (failure.inDoubt ? DOUBTED : 0)
+      : ({ released: RELEASED, committed: COMMITTED, withdrawn: WITHDRAWN }[kind as string] ?? 0);
+    const { states } = this;
+    for (let at = 0; at < ranges.length; at += 2) {
+      for (let index = ranges[at]!; index < ranges[at + 1]!; index++) {
+        states[index] = (states[index]! & ~cleared) | set;
+        if (failure) this.failures.set(index, failure);
+      }
+    }
+  }
+}

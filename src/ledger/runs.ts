@@ -1,0 +1,33 @@
+import type { RunStatus } from '../core/change.ts';
+import { Table } from './table.ts';
+
+export interface RunRow {
+  id: number;
+  environment: string;
+  /** The id that users see. */
+  label: string;
+  kind: string;
+  /** As JSON. */
+  name: string | null;
+  /** The process that started the run, until it ends the run or leaves it open. */
+  holder: string | null;
+  startedAt: number;
+  endedAt: number | null;
+  /** How the run itself ended, whatever became of its parts. */
+  status: RunStatus | null;
+  report: string | null;
+  problem: string | null;
+}
+
+export const runs: Table<RunRow> = new Table<RunRow>('runs', [
+  'environment',
+  'label',
+  'kind',
+  'name',
+  'holder',
+  'startedAt',
+  'endedAt',
+  'status',
+  'report',
+  'problem',
+]);

@@ -1,0 +1,120 @@
+import { randomBytes } from 'node:crypto';
+import { DeltamarkError } from '../core/errors.ts';
+import { damaged } from './damage.ts';
+import { HASH_ALGORITHM } from './kernel.ts';
+import type { Sql, Store } from './store.ts';
+
+/** Takes a ledger from one format version to the next, inside the transaction that records the new version. */
+export type Migration = (sql: Sql, kind: Store['kind']) => Promise<void>;
+
+/** ID, INT and BYTES stand for each store's own types. docs/ledger-format.md explains the columns. */
+const TABLES_1 = `
+  CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+  CREATE TABLE collections (
+    id ID, identity TEXT NOT NULL UNIQUE, environment TEXT NOT NULL, name TEXT NOT NULL, holds TEXT,
+    settings TEXT NOT NULL, retention_days INT NOT NULL, live INT NOT NULL, next_block INT NOT NULL,
+    seq INT NOT NULL, folded_seq INT NOT NULL, trimmed_seq INT NOT NULL, page_bits INT NOT NULL,
+    paged INT NOT NULL, tail_rows INT NOT NULL, tail_entries INT NOT NULL, garbage INT NOT NULL,
+    upkeep_at INT NOT NULL);
+  CREATE TABLE layouts (collection INT NOT NULL, id INT NOT NULL, layout TEXT NOT NULL, checksum INT NOT NULL,
+    PRIMARY KEY (collection, id));
+  CREATE TABLE blocks (collection INT NOT NULL, id INT NOT NULL, part INT NOT NULL, data BYTES NOT NULL,
+    PRIMARY KEY (collection, id));
+  CREATE TABLE pages (collection INT NOT NULL, bucket INT NOT NULL, checksum INT NOT NULL, entries BYTES NOT NULL,
+    PRIMARY KEY (collection, bucket));
+  CREATE TABLE segments (
+    collection INT NOT NULL, seq INT NOT NULL, part INT NOT NULL, kind TEXT NOT NULL, ref INT, note TEXT,
+    checksum INT NOT NULL, entries_checksum INT NOT NULL, indexes BYTES NOT NULL, entries BYTES NOT NULL,
+    PRIMARY KEY (collection, seq));
+  CREATE INDEX segments_by_part ON segments (part, seq);
+  CREATE TABLE runs (
+    id ID, environment TEXT NOT NULL, label TEXT NOT NULL, kind TEXT NOT NULL, name TEXT, holder TEXT,
+    started_at INT NOT NULL, ended_at INT, status TEXT, report TEXT, problem TEXT, UNIQUE (environment, label));
+  CREATE INDEX runs_by_environment ON runs (environment, id);
+  CREATE TABLE parts (
+    id ID, run INT NOT NULL, collection INT NOT NULL, kind TEXT NOT NULL, state TEXT NOT NULL, active INT NOT NULL,
+    stamp INT NOT NULL, prefix TEXT NOT NULL, first_block INT NOT NULL, staged INT NOT NULL, committed INT NOT NULL,
+    holder TEXT, lease_until INT, touched_at INT NOT NULL, outcome TEXT NOT NULL);
+  CREATE INDEX parts_by_run ON parts (run, id);
+  CREATE INDEX parts_by_collection ON parts (collection, id);
+  CREATE INDEX parts_active ON parts (collection, kind) WHERE active = 1;
+  CREATE TABLE marks (collection INT NOT NULL, digest TEXT NOT NULL, doubted INT NOT NULL, failed INT NOT NULL,
+    checksum INT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (collection, digest));
+  CREATE TABLE deliveries (collection INT NOT NULL, digest TEXT NOT NULL, delivery TEXT NOT NULL,
+    PRIMARY KEY (collection, digest));
+  CREATE TABLE tokens (id TEXT PRIMARY KEY, name TEXT, hash TEXT UNIQUE, environment TEXT, access TEXT,
+    created_at INT, revoked_at INT);
+  CREATE TABLE claims (name TEXT PRIMARY KEY, holder TEXT, slot INT, until_at INT)`;
+
+const TYPES = {
+  sqlite: { ID: 'INTEGER PRIMARY KEY AUTOINCREMENT', INT: 'INTEGER', BYTES: 'BLOB' },
+  postgres: { ID: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY', INT: 'BIGINT', BYTES: 'BYTEA' },
+};
+
+async function createFormat1(sql: Sql, kind: Store['kind']): Promise<void> {
+  const tables = TABLES_1.replace(/\b(ID|INT|BYTES)\b/g, (type) => TYPES[kind][type as 'ID' | 'INT' | 'BYTES']);
+  for (const statement of tables.split(';')) await sql.run(statement);
+  if (kind === 'postgres') {
+    // Uncompressed, so that a slice of a block is read without the rest.
+    for (const column of ['blocks ALTER data', 'pages ALTER entries', 'segments ALTER entries']) {
+      await sql.run(`ALTER TABLE ${column} SET STORAGE EXTERNAL`);
+    }
+  }
+  const meta = [
+    ['algorithm', HASH_ALGORITHM],
+    ['secret', randomBytes(32).toString('hex')],
+  ];
+  await sql.insert('meta', ['name', 'value'], meta);
+}
+
+/** `MIGRATIONS[n]` leads from format `n` to `n + 1`. Released ones never change. */
+export const MIGRATIONS: readonly Migration[] = [createFormat1];
+
+export function notALedger(location: string): DeltamarkError {
+  return new DeltamarkError('STORE_UNAVAILABLE', `${location} holds something other than a deltamark ledger.`, {
+    hint: 'Point --store at a ledger, or at a place where a new one can be made.',
+  });
+}
+
+export function noLedger(location: string): DeltamarkError {
+  return new DeltamarkError('NOT_FOUND', `There is no ledger at ${location}.`, {
+    hint: 'Check --store or DELTAMARK_STORE. The first `deltamark changes` or `deltamark filter` makes a ledger.',
+  });
+}
+
+/** The store's format version, which is 0 while it is empty. Refuses what this release cannot read. */
+export async function readFormat(sql: Sql, store: Store, migrations = MIGRATIONS): Promise<number> {
+  const tables = await sql.all<{ name: string }>(
+    store.kind === 'sqlite'
+      ? "SELECT name FROM sqlite_schema WHERE type = 'table'"
+      : 'SELECT tablename AS name FROM pg_tables WHERE schemaname = current_schema()',
+  );
+  if (tables.length === 0) return 0;
+  if (!['meta', 'collections'].every((name) => tables.some((table) => table.name === name))) {
+    throw notALedger(store.location);
+  }
+  const format = Number((await sql.get<{ value: string }>("SELECT value FROM meta WHERE name = 'format'"))?.value);
+  if (!(format >= 1)) throw damaged('it names no format version');
+  if (format <= migrations.length) return format;
+  const message = `The ledger at ${store.location} has format ${format}; this release reads up to ${migrations.length}.`;
+  throw new DeltamarkError('STORE_TOO_NEW', message, { hint: 'Upgrade deltamark. The ledger was not touched.' });
+}
+
+/** Brings the store to the current format, under a lock. Resolves to the format that it had. */
+export function migrate(store: Store, migrations = MIGRATIONS): Promise<number> {
+  return store.write({ lock: 'schema' }, async (sql) => {
+    const format = await readFormat(sql, store, migrations);
+    for (const migration of migrations.slice(format)) await migration(sql, store.kind);
+    await sql.insert('meta', ['name', 'value'], [['format', String(migrations.length)]], 1);
+    return format;
+  });
+}
+
+/** What every fingerprint and key digest of this ledger is keyed with. */
+export async function readSecret(sql: Sql): Promise<Buffer> {
+  const rows = await sql.all<{ name: string; value: string }>('SELECT name, value FROM meta');
+  const meta = new Map(rows.map(({ name, value }) => [name, value]));
+  const secret = Buffer.from(meta.get('secret') ?? '', 'hex');
+  if (meta.get('algorithm') !== HASH_ALGORITHM || secret.length !== 32) throw damaged('its hash settings are wrong');
+  return secret;
+}

@@ -1,0 +1,207 @@
+import { createHash } from 'node:crypto';
+import type { Pool, PoolClient, QueryResult } from 'pg';
+import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
+import { loadOptional } from '../../core/optional.ts';
+import { damaged } from '../damage.ts';
+import { MIGRATIONS, migrate, noLedger, readFormat } from '../schema.ts';
+import type { Slice, Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import { insertStatement, WriteQueue } from './write-queue.ts';
+
+const BIGINT = 20;
+const NUMERIC = 1700;
+const ROWS_PER_INSERT = 256;
+/** A process that freezes inside a transaction loses its locks after this long. */
+const IDLE_SECONDS = 30;
+
+function storeError(cause: unknown, location: string): DeltamarkError {
+  if (codeOf(cause)?.startsWith('XX00')) return damaged(`PostgreSQL says "${messageOf(cause)}"`, cause);
+  const reason = messageOf(cause) || codeOf(cause);
+  return new DeltamarkError('STORE_UNAVAILABLE', `Cannot use the ledger at ${location}: ${reason}.`, {
+    hint: 'Check that PostgreSQL is running and that the URL and its user are right. Then run again: nothing is lost.',
+    retryable: true,
+    cause,
+  });
+}
+
+function hashOf(text: string): Buffer {
+  return createHash('sha256').update(text).digest();
+}
+
+const prepared = new Map<string, { name: string; text: string }>();
+
+function statementFor(sql: string): { name: string; text: string } {
+  let parameter = 0;
+  const statement = prepared.get(sql) ?? {
+    name: hashOf(sql).toString('hex', 0, 12),
+    text: sql.replace('IN (?)', '= ANY(?)').replaceAll('?', () => `$${++parameter}`),
+  };
+  prepared.set(sql, statement);
+  return statement;
+}
+
+class PostgresSql implements Sql {
+  readonly #client: PoolClient;
+  readonly #location: string;
+
+  constructor(client: PoolClient, location: string) {
+    this.#client = client;
+    this.#location = location;
+  }
+
+  async all<Row>(sql: string, ...params: SqlValue[]): Promise<Row[]> {
+    return (await this.#query(sql, params)).rows;
+  }
+
+  async get<Row>(sql: string, ...params: SqlValue[]): Promise<Row | undefined> {
+    return (await this.#query(sql, params)).rows[0];
+  }
+
+  async run(sql: string, ...params: SqlValue[]): Promise<number> {
+    return (await this.#query(sql, params)).rowCount ?? 0;
+  }
+
+  async insert(table: string, columns: readonly string[], rows: readonly SqlValue[][], keys?: number): Promise<void> {
+    for (let done = 0; done < rows.length; ) {
+      // Powers of two keep the number of prepared statements small.
+      const count = Math.min(ROWS_PER_INSERT, 2 ** Math.floor(Math.log2(rows.length - done)));
+      await this.#query(insertStatement(table, columns, count, keys), rows.slice(done, done + count).flat());
+      done += count;
+    }
+  }
+
+  async allIn<Row>(sql: string, params: readonly SqlValue[], values: readonly SqlValue[]): Promise<Row[]> {
+    return values.length === 0 ? [] : (await this.#query(sql, [...params, values])).rows;
+  }
+
+  async slices(collection: number, slices: readonly Slice[]): Promise<(Buffer | undefined)[]> {
+    if (slices.length === 0) return [];
+    const { rows } = await this.#query(
+      `SELECT (SELECT substring(data FROM s.start + 1 FOR s.length) FROM blocks WHERE collection = ? AND id = s.block)
+       AS data FROM unnest(?::bigint[], ?::int[], ?::int[]) WITH ORDINALITY s (block, start, length, n) ORDER BY s.n`,
+      [collection, slices.map((s) => s.block), slices.map((s) => s.offset), slices.map((s) => s.length)],
+    );
+    return rows.map((row) => row.data ?? undefined);
+  }
+
+  async #query(sql: string, values: unknown[]): Promise<QueryResult> {
+    try {
+      return await (values.length === 0 ? this.#client.query(sql) : this.#client.query({ ...statementFor(sql), values }));
+    } catch (cause) {
+      throw storeError(cause, this.#location);
+    }
+  }
+}
+
+class PostgresStore implements Store {
+  readonly kind = 'postgres';
+  readonly location: string;
+  created = false;
+  readonly #pool: Pool;
+  /** Quoted. */
+  readonly #schema: string;
+  readonly #queues = new Map<string, WriteQueue>();
+
+  constructor(pool: Pool, location: string, schema: string) {
+    this.#pool = pool;
+    this.location = location;
+    this.#schema = `"${schema.replaceAll('"', '""')}"`;
+  }
+
+  async prepare(create: boolean): Promise<void> {
+    const format = await this.read((sql) => readFormat(sql, this));
+    if (format === MIGRATIONS.length) return;
+    if (format === 0 && !create) throw noLedger(this.location);
+    await this.write({ lock: 'schema' }, async (sql) => {
+      // A user who was given the schema need not be allowed to create one.
+      const exists = await sql.get('SELECT 1 FROM pg_namespace WHERE oid = to_regnamespace(?)', this.#schema);
+      if (!exists) await sql.run(`CREATE SCHEMA IF NOT EXISTS ${this.#schema}`);
+    });
+    this.created = (await migrate(this)) === 0;
+  }
+
+  read<T>(body: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.#transact('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY', body);
+  }
+
+  /** Always durable: clients outlive a crash of this server, and would not notice that a commit was taken back. */
+  async write<T>({ lock }: WriteOptions, body: (sql: Sql) => Promise<T>): Promise<T> {
+    const queue = this.#queues.get(lock) ?? this.#queueFor(lock);
+    this.#queues.set(lock, queue);
+    try {
+      return await queue.add(true, body);
+    } finally {
+      if (!queue.drained && this.#queues.get(lock) === queue) this.#queues.delete(lock);
+    }
+  }
+
+  /** Autovacuum does it. */
+  async shrink(): Promise<void> {}
+
+  /** PostgreSQL has no check that an ordinary user may run. */
+  async verify(): Promise<string[]> {
+    return [];
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#queues.values()].map((queue) => queue.drained));
+    if (!this.#pool.ending) await this.#pool.end();
+  }
+
+  #queueFor(lock: string): WriteQueue {
+    const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '${IDLE_SECONDS}s';
+      SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+      SELECT pg_advisory_xact_lock('${hashOf(`${this.#schema}.${lock}`).readBigInt64BE()}'::bigint)`;
+    return new WriteQueue((_durable, body) => this.#transact(begin, body));
+  }
+
+  async #transact<T>(begin: string, body: (sql: Sql) => Promise<T>): Promise<T> {
+    const client = await this.#pool.connect().catch((cause) => Promise.reject(storeError(cause, this.location)));
+    const sql = new PostgresSql(client, this.location);
+    let broken = false;
+    try {
+      await sql.run(`${begin}; SET LOCAL search_path = ${this.#schema}; SET LOCAL jit = off`);
+      const result = await body(sql);
+      await sql.run('COMMIT');
+      return result;
+    } catch (error) {
+      broken = await sql.run('ROLLBACK').then(
+        () => false,
+        () => true,
+      );
+      throw error;
+    } finally {
+      client.release(broken);
+    }
+  }
+}
+
+/** Opens the ledger in the schema that the URL's `schema` parameter names, or in `deltamark`. */
+export async function openPostgresStore(url: string, create: boolean): Promise<Store> {
+  if (!URL.canParse(url)) {
+    throw new DeltamarkError('USAGE', "The store's URL is not well formed.", {
+      hint: 'Write it as postgres://user:password@host:5432/database, with special characters percent-encoded.',
+    });
+  }
+  const { default: pg } = await loadOptional('pg', 'a ledger in PostgreSQL', () => import('pg'));
+  const { protocol, username, host, pathname, searchParams } = new URL(url);
+  const schema = searchParams.get('schema');
+  const location = `${protocol}//${username && `${username}@`}${host}${pathname}${schema ? `?schema=${schema}` : ''}`;
+  const pool = new pg.Pool({
+    connectionString: url,
+    application_name: 'deltamark',
+    connectionTimeoutMillis: 30_000,
+    keepAlive: true,
+    allowExitOnIdle: true,
+    types: { getTypeParser: (type) => (type === BIGINT || type === NUMERIC ? Number : pg.types.getTypeParser(type)) },
+  });
+  // A lost connection fails the next statement, which is where it is reported.
+  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+  const store = new PostgresStore(pool, location, schema || 'deltamark');
+  try {
+    await store.prepare(create);
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

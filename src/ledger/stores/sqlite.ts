@@ -1,0 +1,193 @@
+import { existsSync, mkdirSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type Database from 'better-sqlite3';
+import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
+import { damaged } from '../damage.ts';
+import { MIGRATIONS, migrate, noLedger, notALedger, readFormat } from '../schema.ts';
+import type { Slice, Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import { insertStatement, WriteQueue } from './write-queue.ts';
+
+const BUSY_MILLISECONDS = 120_000;
+
+function storeError(cause: unknown, location: string): DeltamarkError {
+  if (cause instanceof DeltamarkError) return cause;
+  const code = codeOf(cause) ?? '';
+  if (code === 'SQLITE_NOTADB') return notALedger(location);
+  if (code.startsWith('SQLITE_CORRUPT')) return damaged(`SQLite cannot read ${location}`, cause);
+  const busy = code.startsWith('SQLITE_BUSY');
+  return new DeltamarkError('STORE_UNAVAILABLE', `Cannot use the ledger at ${location}: ${messageOf(cause)}.`, {
+    hint: busy
+      ? 'Another process has kept it locked for two minutes. Try again when that one is done.'
+      : 'Check that the path is a file in a folder you may write to, and that the disk has room.',
+    retryable: busy,
+    cause,
+  });
+}
+
+class SqliteSql implements Sql {
+  readonly #database: Database.Database;
+  readonly #location: string;
+  readonly #statements = new Map<string, Database.Statement>();
+
+  constructor(database: Database.Database, location: string) {
+    this.#database = database;
+    this.#location = location;
+  }
+
+  all<Row>(sql: string, ...params: SqlValue[]): Promise<Row[]> {
+    return this.#use(sql, (statement) => statement.all(params) as Row[]);
+  }
+
+  get<Row>(sql: string, ...params: SqlValue[]): Promise<Row | undefined> {
+    return this.#use(sql, (statement) => statement.get(params) as Row | undefined);
+  }
+
+  run(sql: string, ...params: SqlValue[]): Promise<number> {
+    return this.#use(sql, (statement) => statement.run(params).changes);
+  }
+
+  async insert(table: string, columns: readonly string[], rows: readonly SqlValue[][], keys?: number): Promise<void> {
+    if (rows.length === 0) return;
+    await this.#use(insertStatement(table, columns, 1, keys), (statement) => {
+      for (const row of rows) statement.run(row);
+    });
+  }
+
+  allIn<Row>(sql: string, params: readonly SqlValue[], values: readonly SqlValue[]): Promise<Row[]> {
+    return this.#use(sql, (statement) => values.flatMap((value) => statement.all(...params, value) as Row[]));
+  }
+
+  slices(collection: number, slices: readonly Slice[]): Promise<(Buffer | undefined)[]> {
+    return this.#use('SELECT substr(data, ?, ?) FROM blocks WHERE collection = ? AND id = ?', (statement) => {
+      statement.pluck();
+      return slices.map(({ block, offset, length }) => statement.get(offset + 1, length, collection, block) as Buffer);
+    });
+  }
+
+  async #use<T>(sql: string, use: (statement: Database.Statement) => T): Promise<T> {
+    try {
+      const statement = this.#statements.get(sql) ?? this.#database.prepare(sql);
+      // A pragma takes effect when it is prepared.
+      if (!sql.startsWith('PRAGMA')) this.#statements.set(sql, statement);
+      return use(statement);
+    } catch (cause) {
+      throw storeError(cause, this.#location);
+    }
+  }
+}
+
+class SqliteStore implements Store {
+  readonly kind = 'sqlite';
+  readonly location: string;
+  created = false;
+  readonly #database: Database.Database;
+  readonly #sql: SqliteSql;
+  readonly #writes = new WriteQueue((durable, body) => this.#inTurn(() => this.#write(durable, body)));
+  #turn: Promise<unknown> = Promise.resolve();
+  #durable: boolean | undefined;
+
+  constructor(database: Database.Database, location: string) {
+    this.#database = database;
+    this.location = location;
+    this.#sql = new SqliteSql(database, location);
+  }
+
+  async prepare(create: boolean): Promise<void> {
+    const format = await this.read((sql) => readFormat(sql, this));
+    if (format === 0 && !create) throw noLedger(this.location);
+    await this.#sql.run('PRAGMA fullfsync = ON');
+    await this.#sql.get('PRAGMA journal_size_limit = 67108864');
+    if (format === MIGRATIONS.length) return;
+    await this.#sql.run('PRAGMA page_size = 16384');
+    await this.#whenFree(() => this.#sql.run('PRAGMA auto_vacuum = INCREMENTAL'));
+    await this.#whenFree(() => this.#sql.get('PRAGMA journal_mode = WAL'));
+    this.created = (await migrate(this)) === 0;
+  }
+
+  read<T>(body: (sql: Sql) => Promise<T>): Promise<T> {
+    const begin = async (): Promise<void> => {
+      if (!this.#database.inTransaction) await this.#sql.run('BEGIN');
+      await this.#sql.get('SELECT 1 FROM sqlite_schema LIMIT 1');
+    };
+    return this.#inTurn(() => this.#transact(begin, body));
+  }
+
+  write<T>(options: WriteOptions, body: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.#writes.add(options.durable ?? true, body);
+  }
+
+  async shrink(): Promise<void> {
+    await this.write({ lock: 'schema' }, async () => this.#database.exec('PRAGMA incremental_vacuum'));
+    await this.#inTurn(() => this.#sql.get('PRAGMA wal_checkpoint(TRUNCATE)'));
+  }
+
+  async verify(): Promise<string[]> {
+    const rows = await this.read((sql) => sql.all<{ integrity_check: string }>('PRAGMA integrity_check(20)'));
+    return rows.map((row) => row.integrity_check).filter((finding) => finding !== 'ok');
+  }
+
+  async close(): Promise<void> {
+    await this.#writes.drained;
+    await this.#inTurn(async () => this.#database.close());
+  }
+
+  async #write(durable: boolean, body: (sql: Sql) => Promise<void>): Promise<void> {
+    if (durable !== this.#durable) {
+      await this.#whenFree(() => this.#sql.run(`PRAGMA synchronous = ${durable ? 'FULL' : 'NORMAL'}`));
+    }
+    this.#durable = durable;
+    await this.#transact(() => this.#sql.run('BEGIN IMMEDIATE'), body);
+  }
+
+  async #transact<T>(begin: () => Promise<unknown>, body: (sql: Sql) => Promise<T>): Promise<T> {
+    try {
+      await this.#whenFree(begin);
+      const result = await body(this.#sql);
+      await this.#sql.run('COMMIT');
+      return result;
+    } finally {
+      if (this.#database.open && this.#database.inTransaction) await this.#sql.run('ROLLBACK');
+    }
+  }
+
+  /** Waits for other processes on a timer: SQLite's own wait would stop the event loop. */
+  async #whenFree(attempt: () => Promise<unknown>): Promise<void> {
+    for (const deadline = performance.now() + BUSY_MILLISECONDS; ; await sleep(1 + 4 * Math.random())) {
+      try {
+        await attempt();
+        return;
+      } catch (error) {
+        if (!(error instanceof DeltamarkError && error.retryable) || performance.now() > deadline) throw error;
+      }
+    }
+  }
+
+  /** One connection serves every transaction, one after another. */
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+}
+
+/** Opens the ledger in the file at `path`, or in memory for `:memory:`. */
+export async function openSqliteStore(path: string, create: boolean): Promise<Store> {
+  const inMemory = path === ':memory:';
+  const location = inMemory ? path : resolve(path);
+  if (!create && !inMemory && !existsSync(location)) throw noLedger(location);
+  let database: Database.Database | undefined;
+  try {
+    // `require` spares the scan for named exports that `import` makes of a CommonJS package.
+    const Driver: typeof Database = createRequire(import.meta.url)('better-sqlite3');
+    if (!inMemory) mkdirSync(dirname(location), { recursive: true });
+    database = new Driver(location, { timeout: 0 });
+    const store = new SqliteStore(database, location);
+    await store.prepare(create || inMemory);
+    return store;
+  } catch (cause) {
+    database?.close();
+    throw storeError(cause, location);
+  }
+}
