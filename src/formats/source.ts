@@ -33,6 +33,14 @@ export type Layout =
   | { kind: 'json' }
   | { kind: 'xml'; namespaces: Record<string, string> };
 
+/** The delimiter of a layout whose rows are plain RFC 4180 but for it, as a byte. Any further property rules that out. */
+export function plainDelimiter(layout: Layout): number | undefined {
+  if (layout.kind !== 'delimited') return undefined;
+  const { kind, columns, delimiter, ...departures } = layout;
+  const isPlain = Object.values(departures).every((departure) => departure === undefined);
+  return isPlain && Buffer.byteLength(delimiter) === 1 ? delimiter.charCodeAt(0) : undefined;
+}
+
 /** Turns the raw records of one layout into fields. */
 export interface Codec {
   readonly layout: Layout;

@@ -44,8 +44,8 @@ export interface Collection {
 /** What a collection of records remembers. */
 export interface Settings {
   key?: string[];
-  /** The rules that belong to the key. */
-  keyRules?: string;
+  /** The rules that belong to the key. They outlast a change of the other rules. */
+  keyRules?: Rules;
   rules?: Rules;
   /** Those of the last committed table. */
   columns?: string[];
@@ -80,8 +80,8 @@ export const collections: Table<Collection> = new Table<Collection>('collections
   'upkeepAt',
 ]);
 
-/** Bare leases have a namespace of their own. */
-export function refTo(environment: string, name: string, namespace: 'collection' | 'lease' = 'collection'): CollectionRef {
+/** Bare leases, and collections that are still being imported, have namespaces of their own. */
+export function refTo(environment: string, name: string, namespace: 'collection' | 'lease' | 'import' = 'collection'): CollectionRef {
   const length = typeof name === 'string' ? [...name].length : 0;
   if (length === 0 || length > MAX_COLLECTION_NAME) {
     const message = length === 0 ? 'The collection has no name.' : `The collection's name has ${formatCount(length)} characters.`;

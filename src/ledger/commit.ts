@@ -48,16 +48,12 @@ const ITEMS_PER_SEGMENT = 32_768;
 async function* itemCommits(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): AsyncGenerator<Commit> {
   const { sql, collection } = writing;
   await findContested(writing, part, log);
-  const keys = await log.keys(sql);
   const baseline = await writing.baseline();
   for (let done = 0; done < indexes.length; done += ITEMS_PER_SEGMENT) {
     const batch = indexes.slice(done, done + ITEMS_PER_SEGMENT);
-    const staged = await log.entriesAt(sql, batch);
-    // A value that the part has replaced counts as committed, but only the latest enters the baseline.
-    const latest = batch.filter((index, n) => keys.rows[keys.find(staged, n * ENTRY_WORDS + DIGEST) + USER] === index);
-    const entries = latest.length === batch.length ? staged : await log.entriesAt(sql, latest);
+    const entries = await log.entriesAt(sql, batch);
     const known = await baseline.lookUp(sql, collection, entries.subarray(DIGEST), ENTRY_WORDS);
-    for (const [n, index] of latest.entries()) {
+    for (const [n, index] of batch.entries()) {
       entries[n * ENTRY_WORDS + FLAGS]! |= (known[n]! < 0 ? NEW : 0) | (log.states[index]! & CONTESTED ? RESEND : 0);
     }
     yield { kind: 'committed', ranges: rangesOf(batch), entries };

@@ -2,7 +2,7 @@ import { damaged } from './damage.ts';
 import { copyWords, DIGEST, ENTRY_WORDS } from './entries.ts';
 import { KeyTable, USER } from './key-table.ts';
 import type { Part } from './parts.ts';
-import { readEntries, readPartSegments, type Segment } from './segments.ts';
+import { readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
 import type { Sql } from './store.ts';
 
 // What has become of a staged change, as bits.
@@ -12,6 +12,7 @@ export const COMMITTED = 2;
 export const FAILED = 4;
 /** Some attempt may have reached the destination although it failed. */
 export const DOUBTED = 8;
+/** It is no change after all: its key was skipped, or the run staged another value for it. */
 export const WITHDRAWN = 16;
 /** Its key has to be returned once more, because another value may reach the destination later. */
 export const CONTESTED = 32;
@@ -130,16 +131,29 @@ export class PartLog {
 
   #apply({ kind, ranges, note }: Segment): void {
     const failure: FailureNote | undefined = kind === 'failed' ? JSON.parse(note!) : undefined;
-    const cleared = kind === 'released' ? FAILED : kind === 'recalled' ? RELEASED : 0;
-    const set = failure
-      ? FAILED | (failure.inDoubt ? DOUBTED : 0)
-      : ({ released: RELEASED, committed: COMMITTED, withdrawn: WITHDRAWN }[kind as string] ?? 0);
     const { states } = this;
     for (let at = 0; at < ranges.length; at += 2) {
       for (let index = ranges[at]!; index < ranges[at + 1]!; index++) {
-        states[index] = (states[index]! & ~cleared) | set;
         if (failure) this.failures.set(index, failure);
+        states[index] = stateAfter(states[index]!, kind, kind === 'recalled' ? this.failures.get(index) : failure);
       }
     }
+  }
+}
+
+/** `failure` is the change's latest, if that matters to the event. */
+function stateAfter(state: number, event: SegmentKind, failure: FailureNote | undefined): number {
+  switch (event) {
+    case 'released':
+      // If an earlier attempt has no outcome, the failure of this one will not say that nothing arrived.
+      return (state & ~FAILED) | RELEASED | (leavesDoubt(state) ? DOUBTED : 0);
+    case 'recalled':
+      return failure ? state | FAILED : state & DOUBTED ? state : state & ~RELEASED;
+    case 'failed':
+      return state | FAILED | (failure?.inDoubt ? DOUBTED : 0);
+    case 'committed':
+      return state | COMMITTED;
+    default:
+      return state | WITHDRAWN;
   }
 }

@@ -80,7 +80,7 @@ export class BlockWriter {
     this.nextId = firstId;
   }
 
-  append({ index, op, inDoubt, before, after, note }: Version): Address {
+  append(index: number, { op, inDoubt, before, after, note }: Omit<Version, 'index'>): Address {
     const noteText = note ? JSON.stringify(note) : '';
     const afterLength = after ? after.end - after.start : 0;
     const beforeLength = before ? before.end - before.start : 0;

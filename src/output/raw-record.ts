@@ -1,18 +1,10 @@
 import type { ModelledRecord } from '../core/value.ts';
-import type { Layout, RawRecord } from '../formats/source.ts';
+import type { RawRecord } from '../formats/source.ts';
 
 const QUOTE = 0x22;
 
 export function parseRaw({ codec, bytes, start, end }: RawRecord): ModelledRecord {
   return { fields: codec.parse(bytes, start, end), model: codec.model };
-}
-
-/** The delimiter of a layout whose rows are plain RFC 4180 but for it, as a byte. Any further property rules that out. */
-export function plainDelimiter(layout: Layout): number | undefined {
-  if (layout.kind !== 'delimited') return undefined;
-  const { kind, columns, delimiter, ...departures } = layout;
-  const isPlain = Object.values(departures).every((departure) => departure === undefined);
-  return isPlain && Buffer.byteLength(delimiter) === 1 ? delimiter.charCodeAt(0) : undefined;
 }
 
 /** Whether every quote in a row opens a cell, closes one or is doubled inside one, as strict readers demand. */

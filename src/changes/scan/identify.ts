@@ -1,0 +1,48 @@
+import { DeltamarkError } from '../../core/errors.ts';
+import { BadKey, type RecordKey } from '../../core/key.ts';
+import { readField } from '../../core/path.ts';
+import { formatCount } from '../../core/text.ts';
+import type { ModelledRecord } from '../../core/value.ts';
+import { MalformedRecord, type RawRecord } from '../../formats/source.ts';
+import type { Fault } from './bad-records.ts';
+import { describePlace, type Place } from './places.ts';
+import { type InputScope, outsideScope } from './scope.ts';
+
+/** A good record has `parts`. So has a bad one that shows its key. */
+export type Identified =
+  | { record: ModelledRecord; parts: (string | null)[]; fault?: undefined }
+  | { record?: undefined; parts?: (string | null)[]; fault: Fault };
+
+const SCOPE_HINT = 'With --scope, the input must hold only the records of that scope.';
+
+/** Parses a raw record and finds its key. */
+export function identify({ codec, bytes, start, end }: RawRecord, key: RecordKey, scope: InputScope): Identified {
+  try {
+    const record = { fields: codec.parse(bytes, start, end), model: codec.model };
+    const parts = key.parts(record);
+    const reason = outsideScope(record, scope);
+    if (reason === undefined) return { record, parts };
+    return { parts, fault: { code: 'BAD_RECORD', reason, hint: SCOPE_HINT, key: key.of(record) } };
+  } catch (error) {
+    if (!(error instanceof MalformedRecord || error instanceof BadKey)) throw error;
+    const fault: Fault = { code: 'BAD_RECORD', reason: error.message, hint: error.hint };
+    return error instanceof BadKey ? { fault } : salvage({ fields: error.salvaged, model: codec.model }, key, fault);
+  }
+}
+
+function salvage(remains: ModelledRecord, key: RecordKey, fault: Fault): Identified {
+  if (key.fields.some((field) => readField(remains, field) === undefined)) return { fault };
+  try {
+    return { parts: key.parts(remains), fault: { ...fault, key: key.of(remains) } };
+  } catch (error) {
+    if (error instanceof BadKey) return { fault };
+    throw error;
+  }
+}
+
+export function keyTooLong(place: Place, limit: number): DeltamarkError {
+  return new DeltamarkError('LIMIT_EXCEEDED', `${describePlace(place)}: the key is longer than the limit of ${formatCount(limit)} bytes.`, {
+    hint: 'Choose a shorter field as the key, or raise the limit on key size.',
+    details: { ...place, limit: 'keyBytes', value: limit },
+  });
+}

@@ -1,0 +1,79 @@
+import type { Op } from '../../core/change.ts';
+import { Comparer } from '../../core/compare.ts';
+import { Diagnosis } from '../../core/diagnosis.ts';
+import type { RecordKey } from '../../core/key.ts';
+import type { ModelledRecord } from '../../core/value.ts';
+import { damaged } from '../../ledger/damage.ts';
+import type { Layouts } from '../../ledger/layouts.ts';
+import type { Mark, Release } from '../../ledger/marks.ts';
+import { type Stored, storedOf, type Version, type VersionNote } from '../../ledger/versions.ts';
+import { keyOf, type Terms } from '../terms.ts';
+
+/** A change that is yet to be staged. */
+export type Verdict = Omit<Version, 'index'>;
+
+/** Decides what, if anything, is to be released for one key. */
+export class Judge {
+  readonly comparer: Comparer;
+  readonly diagnosis: Diagnosis;
+  readonly key: RecordKey;
+  readonly #layouts: Layouts;
+
+  constructor(terms: Terms, layouts: Layouts) {
+    this.comparer = new Comparer(terms.rules, terms.key);
+    this.diagnosis = new Diagnosis(terms.rules, terms.key);
+    this.key = keyOf(terms);
+    this.#layouts = layouts;
+  }
+
+  /** For a key that is in the baseline and has nothing unsettled. */
+  compare(before: Stored, after: Stored, record: ModelledRecord): Verdict | undefined {
+    const older = this.#layouts.parse(before);
+    const changed = this.comparer.changed(older, record);
+    this.#confirmKey(older, record);
+    if (changed.length === 0) {
+      this.diagnosis.equal(older, record);
+      return undefined;
+    }
+    this.diagnosis.updated(older, record, changed);
+    return { op: 'update', inDoubt: false, before, after, note: { changed } };
+  }
+
+  /** For a key that has a mark, or is to be resent. The destination may hold `before` or any doubted value. */
+  settle(before: Stored | null, current: Stored, { doubts, pending }: Mark, resend: boolean): Verdict | undefined {
+    const op: Op = !before || doubts.some((doubt) => doubt.op === 'delete') ? 'add' : 'update';
+    const inDoubt = doubts.length > 0;
+    const isRetry = pending?.op === op && this.#changed(recordOf(pending), current).length === 0;
+    const after = isRetry ? recordOf(pending) : current;
+    const retry: VersionNote | undefined = isRetry ? { id: pending.id } : undefined;
+    if (!before || op === 'add') return { op, inDoubt, before: null, after, note: retry };
+    const differing = this.compare(before, after, this.#layouts.parse(after))?.note?.changed ?? [];
+    const doubted = doubts.flatMap((doubt) => this.#changed(recordOf(doubt), after));
+    const resent = resend ? Object.keys(this.#layouts.parse(after).fields) : [];
+    const changed = [...new Set([...resent, ...differing, ...doubted])];
+    return changed.length === 0 ? undefined : { op, inDoubt, before, after, note: { changed, ...retry } };
+  }
+
+  /** For a key that the input lacks. */
+  vanished(committed: Stored | null, mark: Mark | undefined): Verdict | undefined {
+    const { doubts = [], pending } = mark ?? {};
+    const released = doubts.findLast((doubt) => doubt.op !== 'delete');
+    const before = committed ?? (released && recordOf(released));
+    if (!before) return undefined;
+    const note = pending?.op === 'delete' ? { id: pending.id } : undefined;
+    return { op: 'delete', inDoubt: doubts.length > 0, before, after: null, note };
+  }
+
+  #changed(before: Stored, after: Stored): string[] {
+    return this.comparer.changed(this.#layouts.parse(before), this.#layouts.parse(after));
+  }
+
+  #confirmKey(older: ModelledRecord, newer: ModelledRecord): void {
+    const [a, b] = [this.key.parts(older), this.key.parts(newer)];
+    if (a.some((part, at) => part !== b[at])) throw damaged(`the entry of key ${JSON.stringify(b)} leads to another key`);
+  }
+}
+
+export function recordOf({ layout, text }: Release): Stored {
+  return storedOf(layout, text);
+}

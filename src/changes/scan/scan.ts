@@ -1,0 +1,96 @@
+import type { Findings } from '../../core/change.ts';
+import type { Diagnosis } from '../../core/diagnosis.ts';
+import type { Notice } from '../../core/notice.ts';
+import { listOf, quote } from '../../core/text.ts';
+import type { FindOptions } from '../options.ts';
+import type { Terms } from '../terms.ts';
+import { BadRecords } from './bad-records.ts';
+import { stageDeletes } from './deletes.ts';
+import type { Ground } from './ground.ts';
+import { InputLayouts } from './input-layouts.ts';
+import { Judge } from './judge.ts';
+import { Matcher } from './matcher.ts';
+import { Places } from './places.ts';
+import type { Reading } from './reading.ts';
+import { scopeOf } from './scope.ts';
+import { Stager, type Staging } from './stager.ts';
+import type { ScanState } from './state.ts';
+
+/** The outcome of a scan that read its input to the end. */
+export interface Scanned {
+  findings: Findings;
+  diagnosis: Diagnosis;
+  /** How many records the input had, and how many keys the baseline has within the scope. */
+  records: number;
+  baseline: number;
+  layout: number | undefined;
+  columns: string[] | undefined;
+  /** What `Ground.save` has not been given. */
+  rest: Staging;
+  total: number;
+  withdrawn: number[];
+  settled: string[];
+}
+
+/** Reads an extract, compares it with the ground, and stages its adds, updates and deletes there. */
+export async function scan(reading: Reading, ground: Ground, terms: Terms, options: FindOptions, places = new Places()): Promise<Scanned> {
+  const state: ScanState = {
+    ground,
+    judge: new Judge(terms, ground.layouts),
+    stager: new Stager(ground.firstBlock),
+    bad: new BadRecords(options),
+    places,
+    scope: scopeOf(options),
+    limits: reading.limits,
+    adopting: options.adopt === true,
+    settled: [],
+    unchanged: 0,
+    matched: 0,
+  };
+  const { judge, stager, bad } = state;
+  const layouts = new InputLayouts(ground, terms, state.scope);
+  const matcher = new Matcher(state);
+  for (let batch = await reading.next(); batch; batch = await reading.next()) {
+    const layout = layouts.of(batch);
+    if (batch.count > 0) await matcher.match(batch, layout);
+    if (stager.isFull) await ground.save(stager.take());
+  }
+  if (!options.partial && !bad.keyless) await stageDeletes(state, options.signal);
+
+  const { columns } = layouts;
+  if (columns) judge.diagnosis.columns(columns);
+  const { added, updated, deleted, fields } = stager.counts;
+  const former = ground.former.columns;
+  const findings: Findings = {
+    added,
+    updated,
+    deleted,
+    unchanged: state.unchanged,
+    rejected: bad.count,
+    fields,
+    columns: former?.length && columns?.length ? judge.comparer.columnChanges(former, columns) : { added: [], removed: [] },
+    notices: [...reading.notices, ...bad.notices()],
+  };
+  findings.notices.push(...columnNotices(findings), ...judge.diagnosis.notices(findings));
+  return {
+    findings,
+    diagnosis: judge.diagnosis,
+    records: reading.records,
+    baseline: state.matched + deleted,
+    layout: layouts.latest,
+    columns,
+    rest: stager.take(),
+    total: stager.total,
+    withdrawn: stager.withdrawn.sort((a, b) => a - b),
+    settled: state.settled,
+  };
+}
+
+function columnNotices({ columns }: Findings): Notice[] {
+  const notice = (code: string, names: string[], state: string): Notice[] => {
+    const list = listOf(names.map((name) => quote(name)));
+    const message = names.length === 1 ? `The column ${list} is ${state}.` : `The columns ${list} are ${state}.`;
+    return names.length === 0 ? [] : [{ code, message }];
+  };
+  return [...notice('columns-added', columns.added, 'new'), ...notice('columns-removed', columns.removed, 'gone')];
+}

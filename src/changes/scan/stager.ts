@@ -1,0 +1,85 @@
+import type { Findings } from '../../core/change.ts';
+import { ABSENT, type Address, BLOCK, EntryList, FLAGS, MARKED, NEW, OFFSET } from '../../ledger/entries.ts';
+import { SEGMENT_ENTRIES } from '../../ledger/segments.ts';
+import { type Block, BlockWriter, type Version } from '../../ledger/versions.ts';
+import type { Verdict } from './judge.ts';
+
+const FLUSH_BYTES = 4 * 1024 * 1024;
+
+/** What a scan has staged since it last saved. */
+export interface Staging {
+  blocks: Block[];
+  nextBlock: number;
+  /** The index of the first of `entries`. */
+  from: number;
+  entries: Uint32Array;
+  /** Baseline entries that get another fingerprint. */
+  refreshed: Uint32Array;
+}
+
+/** Collects the changes of a scan, and counts them. */
+export class Stager {
+  /** The indexes of changes that were staged before their key turned out to be skipped. */
+  readonly withdrawn: number[] = [];
+  /** Withdrawn changes count. */
+  total = 0;
+  readonly #firstBlock: number;
+  readonly #blocks: BlockWriter;
+  readonly #entries = new EntryList();
+  readonly #refreshed = new EntryList();
+  readonly #counts = { add: 0, update: 0, delete: 0 };
+  readonly #fields = new Map<string, number>();
+
+  constructor(firstBlock: number) {
+    this.#firstBlock = firstBlock;
+    this.#blocks = new BlockWriter(firstBlock);
+  }
+
+  get isFull(): boolean {
+    return this.#blocks.size >= FLUSH_BYTES || this.#entries.count >= SEGMENT_ENTRIES || this.#refreshed.count >= 8 * SEGMENT_ENTRIES;
+  }
+
+  get counts(): Pick<Findings, 'added' | 'updated' | 'deleted' | 'fields'> {
+    const fields = Object.fromEntries([...this.#fields].filter(([, count]) => count > 0));
+    return { added: this.#counts.add, updated: this.#counts.update, deleted: this.#counts.delete, fields };
+  }
+
+  /** Stages a change of the key in this row, which has the new fingerprint. The row then leads to the new version. */
+  stage(rows: Uint32Array, row: number, verdict: Verdict): void {
+    const { block, offset, length } = this.#blocks.append(this.total++, verdict);
+    const was = rows[row + FLAGS]!;
+    rows[row + FLAGS] = length;
+    rows[row + BLOCK] = block;
+    rows[row + OFFSET] = offset;
+    this.#entries.push(rows, row, (was & MARKED) | (was & ABSENT ? NEW : 0) | (verdict.op === 'delete' ? ABSENT : 0));
+    this.#count(verdict, 1);
+  }
+
+  refresh(rows: Uint32Array, row: number): void {
+    this.#refreshed.push(rows, row, 0);
+  }
+
+  withdraw(version: Version): void {
+    this.withdrawn.push(version.index);
+    this.#count(version, -1);
+  }
+
+  hasStaged({ block }: Address): boolean {
+    return block >= this.#firstBlock;
+  }
+
+  /** A version that is not saved yet. */
+  peek(address: Address): Version | undefined {
+    return this.#blocks.peek(address);
+  }
+
+  take(): Staging {
+    const from = this.total - this.#entries.count;
+    return { blocks: this.#blocks.take(), nextBlock: this.#blocks.nextId, from, entries: this.#entries.take(), refreshed: this.#refreshed.take() };
+  }
+
+  #count({ op, note }: Verdict, by: number): void {
+    this.#counts[op] += by;
+    if (note?.changed) for (const field of note.changed) this.#fields.set(field, (this.#fields.get(field) ?? 0) + by);
+  }
+}

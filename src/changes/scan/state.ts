@@ -1,0 +1,25 @@
+import type { Limits } from '../../core/limits.ts';
+import type { BadRecords } from './bad-records.ts';
+import type { Ground } from './ground.ts';
+import type { Judge } from './judge.ts';
+import type { Places } from './places.ts';
+import type { InputScope } from './scope.ts';
+import type { Stager } from './stager.ts';
+
+/** What the stages of one scan share. */
+export interface ScanState {
+  readonly ground: Ground;
+  readonly judge: Judge;
+  readonly stager: Stager;
+  readonly bad: BadRecords;
+  readonly places: Places;
+  readonly scope: InputScope;
+  readonly limits: Limits;
+  /** Nothing will be released, so nothing is resent. */
+  readonly adopting: boolean;
+  /** The digests of marked keys that need no release. */
+  readonly settled: string[];
+  unchanged: number;
+  /** How many keys of the input the destination has, or may have. */
+  matched: number;
+}

@@ -1,0 +1,40 @@
+import { Baseline } from './baseline.ts';
+import { type BlockSource, blocksIn } from './blocks.ts';
+import type { Collection } from './collections.ts';
+import { endingOf, looseEnds, withLooseEnd } from './doubts.ts';
+import type { KeyTable } from './key-table.ts';
+import { Layouts } from './layouts.ts';
+import { everyMark, type Marks } from './marks.ts';
+import { PartLog } from './part-log.ts';
+import { parts } from './parts.ts';
+import type { Sql, Store } from './store.ts';
+
+/** A collection as the next run would find it, for readers that hold no lease. */
+export interface Snapshot {
+  table: KeyTable;
+  layouts: Layouts;
+  marks: Marks;
+}
+
+export async function readSnapshot(sql: Sql, collection: Collection, now: number): Promise<Snapshot> {
+  const marks: Marks = new Map();
+  for await (const some of everyMark(sql, collection.id)) for (const [digest, mark] of some) marks.set(digest, mark);
+  await addOpenEnds(sql, collection, marks, now);
+  return { table: (await Baseline.whole(sql, collection)).table, layouts: await Layouts.load(sql, collection.id), marks };
+}
+
+/** Adds to `marks` what the open parts would leave if they ended now. */
+export async function addOpenEnds(sql: Sql, collection: Collection, marks: Marks, now: number): Promise<void> {
+  const where = "collection = ? AND active = 1 AND state = 'open' AND kind <> 'items' AND committed < staged ORDER BY id";
+  for (const part of await parts.all(sql, where, collection.id)) {
+    const ending = await endingOf(sql, part, collection.seq, now);
+    for await (const ends of looseEnds(sql, part, await new PartLog(part).catchUp(sql))) {
+      for (const end of ends) marks.set(end.digest, withLooseEnd(marks.get(end.digest), end, ending));
+    }
+  }
+}
+
+/** Reads each time in a transaction of its own: a block never changes. */
+export function blocksOf(store: Store, collection: number): BlockSource {
+  return { fetch: (whole, slices) => store.read((sql) => blocksIn(sql, collection).fetch(whole, slices)) };
+}
