@@ -11,7 +11,8 @@ function refuse(message: string, hint: string): never {
 /** Refuses options that are wrong whatever the input, before any of it is read. */
 export function checkOptions(options: FindOptions): void {
   const { onBadRecord = 'fail', scope = {}, waitSeconds = 0 } = options;
-  if (onBadRecord !== 'fail' && onBadRecord !== 'skip') refuse('A bad record can only fail the run or be skipped.', 'Pass "fail" or "skip".');
+  if (onBadRecord !== 'fail' && onBadRecord !== 'skip')
+    refuse('A bad record can only fail the run or be skipped.', 'Pass "fail" or "skip".');
   if (typeof scope !== 'object' || Array.isArray(scope) || !Object.values(scope).every(isScalar)) {
     refuse('The scope must give each of its fields one value.', "For example: scope: { region: 'EU' }.");
   }

@@ -3,8 +3,8 @@ import type { Fields } from '../core/value.ts';
 import { toSource } from '../formats/objects.ts';
 import type { RecordSource } from '../formats/source.ts';
 import { ROW_WORDS, USER } from '../ledger/key-table.ts';
-import type { ChangeFeed } from './engine.ts';
 import { checkOptions } from './check-options.ts';
+import type { ChangeFeed } from './engine.ts';
 import type { CompareOptions } from './options.ts';
 import type { Differences, Records } from './public.ts';
 import { keyRequired } from './scan/key-required.ts';
@@ -19,7 +19,11 @@ import { givenKey, settleTerms } from './terms.ts';
 const OLD_INPUT_NOTICES = new Set(['records-skipped']);
 
 /** The changes that lead from one extract to another. Nothing is stored. */
-export async function diff<T = Fields>(older: Records<T>, newer: Records<T>, options: CompareOptions = {}): Promise<Differences<T> & ChangeFeed> {
+export async function diff<T = Fields>(
+  older: Records<T>,
+  newer: Records<T>,
+  options: CompareOptions = {},
+): Promise<Differences<T> & ChangeFeed> {
   checkOptions(options);
   const [oldSource, newSource] = [toSource(older, 'the old records'), toSource(newer, 'the new records')];
   if (!givenKey(options)) throw await keyRequired(newSource, options);
@@ -41,12 +45,24 @@ export async function diff<T = Fields>(older: Records<T>, newer: Records<T>, opt
   await ground.save(old.rest);
   const { rows, end } = ground.table;
   for (let at = USER; at < end; at += ROW_WORDS) if (rows[at]! < SKIPPED) rows[at] = 0;
-  Object.assign(ground, { listing: true, firstBlock: old.rest.nextBlock, former: { layout: old.layout, columns: old.columns } });
+  Object.assign(ground, {
+    listing: true,
+    firstBlock: old.rest.nextBlock,
+    former: { layout: old.layout, columns: old.columns },
+  });
 
   const scanned = await read(newSource, options);
   const { findings } = scanned;
   findings.rejected += old.findings.rejected;
-  findings.notices.unshift(...old.reading.notices, ...old.findings.notices.filter(({ code }) => OLD_INPUT_NOTICES.has(code)));
+  findings.notices.unshift(
+    ...old.reading.notices,
+    ...old.findings.notices.filter(({ code }) => OLD_INPUT_NOTICES.has(code)),
+  );
   const feed = await ground.feedOf(scanned, terms);
-  return { summary: findings, listing: feed.listing, preview: () => feed.preview(), [Symbol.asyncIterator]: () => feed.changes<T>() };
+  return {
+    summary: findings,
+    listing: feed.listing,
+    preview: () => feed.preview(),
+    [Symbol.asyncIterator]: () => feed.changes<T>(),
+  };
 }

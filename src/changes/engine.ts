@@ -1,6 +1,7 @@
 import type { Change, Summary } from '../core/change.ts';
 import type { Fields, Value } from '../core/value.ts';
-import type { Store } from '../ledger/store.ts';
+import type { Context } from '../ledger/context.ts';
+import type { Sql, Store } from '../ledger/store.ts';
 import type { FindOptions } from './options.ts';
 import type { Changes, Ledger, Records, Run } from './public.ts';
 import type { ChangeListing, StagedChange } from './staged-change.ts';
@@ -38,6 +39,11 @@ export interface ChangeSet<T = Fields> extends Changes<T>, ChangeFeed {
   commit(change: Change<T>): Promise<void>;
 }
 
+export interface Hold {
+  /** Runs `body` as one transaction, unless another run has taken the lease: then it rejects with `RUN_SUPERSEDED`. */
+  write<T>(body: (sql: Sql) => Promise<T>, options?: { durable?: boolean }): Promise<T>;
+}
+
 export interface EngineRun extends Run {
   findChanges<T = Fields>(collection: string, records: Records<T>, options?: FindOptions): Promise<ChangeSet<T>>;
   /** The changes that this run staged earlier, perhaps in another process. Refuses a held or superseded run. */
@@ -50,6 +56,8 @@ export interface EngineRun extends Run {
   commitAll(collection?: string): Promise<void>;
   /** Commits these keys of records or items, all or none. */
   commitKeys(collection: string | undefined, keys: readonly Value[]): Promise<void>;
+  /** Takes a lease on a name that is no collection, for as long as the run works. Its resumed handles share it. */
+  hold(name: string, options?: { waitSeconds?: number }): Promise<Hold>;
   /** One for each collection that the run touched, also if it was held or failed there. */
   summaries(): Promise<Summary[]>;
   /** Stores a pipeline's counts per step. May be called while the run works, to show progress. */
@@ -71,6 +79,7 @@ export interface StartOptions {
 
 export interface Engine extends Ledger {
   readonly store: Store;
+  readonly context: Context;
   /** The same store, seen from another environment. Closing either closes both. */
   inEnvironment(environment: string): Engine;
   startRun(options: StartOptions): Promise<EngineRun>;
@@ -108,4 +117,6 @@ export interface Engine extends Ledger {
   ): Promise<{ collections: number; records: number }>;
   check(): Promise<CheckReport>;
   compact(collection?: string): Promise<CompactionReport>;
+  /** Ends abandoned runs and drops expired history where that is due, in every environment. Runs do so as they end. */
+  upkeep(): Promise<void>;
 }

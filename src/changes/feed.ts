@@ -67,7 +67,9 @@ class ShelvedChange implements StagedChange {
     const { op, id } = this;
     const [before, after] = [this.before && parse(this.before), this.after && parse(this.after)];
     const key = this.#shelf.key.of({ fields: (after ?? before)!, model: (this.after ?? this.before)!.codec.model });
-    const change = (op === 'update' ? { op, key, before, after, changed: [...this.changed] } : { op, key, before, after }) as Change;
+    const change = (
+      op === 'update' ? { op, key, before, after, changed: [...this.changed] } : { op, key, before, after }
+    ) as Change;
     if (id !== undefined) change.id = id;
     if (this.inDoubt) change.inDoubt = true;
     return change;

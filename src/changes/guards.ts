@@ -8,7 +8,7 @@ const MOST_RECORDS = 10;
 const MOST_SHARE = 0.25;
 
 /** Which guard holds a run, why, and what else than applying it would settle that. */
-export interface Hold {
+export interface Objection {
   guard: 'empty-input' | 'deletes' | 'respelling';
   cause: string;
   advice: string;
@@ -29,23 +29,40 @@ export function deleteLimitOf(maxDeletes: FindOptions['maxDeletes']): ((baseline
   });
 }
 
-export function checkGuards(scanned: Scanned, options: FindOptions): Hold | undefined {
-  return (options.allowDeletes ? undefined : deleteGuard(scanned, options)) ?? (options.allowRespelling ? undefined : respellingGuard(scanned));
+export function checkGuards(scanned: Scanned, options: FindOptions): Objection | undefined {
+  return (
+    (options.allowDeletes ? undefined : deleteGuard(scanned, options)) ??
+    (options.allowRespelling ? undefined : respellingGuard(scanned))
+  );
 }
 
-function deleteGuard({ findings: { deleted }, records, baseline }: Scanned, options: FindOptions): Hold | undefined {
+function deleteGuard(
+  { findings: { deleted }, records, baseline }: Scanned,
+  options: FindOptions,
+): Objection | undefined {
   const whole = `${plural(baseline, 'record')}${options.scope ? ' in the scope' : ''}`;
-  const advice = 'Check that the input is complete. If it is meant to be only a part, run again with --partial; if the deletes are right, with --allow-deletes.';
+  const advice =
+    'Check that the input is complete. If it is meant to be only a part, run again with --partial; if the deletes are right, with --allow-deletes.';
   if (records === 0 && deleted > 0) {
-    return { guard: 'empty-input', cause: `the input has no records, so it would delete all of the baseline's ${whole}`, advice };
+    return {
+      guard: 'empty-input',
+      cause: `the input has no records, so it would delete all of the baseline's ${whole}`,
+      advice,
+    };
   }
   const limit = deleteLimitOf(options.maxDeletes);
   if (limit ? deleted <= limit(baseline) : !isSuspicious(deleted, baseline)) return undefined;
-  const measure = limit ? `, more than --max-deletes ${options.maxDeletes} allows` : ` (${Math.round((100 * deleted) / baseline)}%)`;
-  return { guard: 'deletes', cause: `it would delete ${formatCount(deleted)} of the baseline's ${whole}${measure}`, advice };
+  const measure = limit
+    ? `, more than --max-deletes ${options.maxDeletes} allows`
+    : ` (${Math.round((100 * deleted) / baseline)}%)`;
+  return {
+    guard: 'deletes',
+    cause: `it would delete ${formatCount(deleted)} of the baseline's ${whole}${measure}`,
+    advice,
+  };
 }
 
-function respellingGuard({ diagnosis, baseline }: Scanned): Hold | undefined {
+function respellingGuard({ diagnosis, baseline }: Scanned): Objection | undefined {
   if (!isSuspicious(diagnosis.respelled, baseline)) return undefined;
   return {
     guard: 'respelling',
@@ -54,7 +71,7 @@ function respellingGuard({ diagnosis, baseline }: Scanned): Hold | undefined {
   };
 }
 
-export function problemOf({ cause, advice }: Hold, run: string): Problem {
+export function problemOf({ cause, advice }: Objection, run: string): Problem {
   const id = shellWord(run);
   return {
     code: 'RUN_HELD',

@@ -21,7 +21,10 @@ export function numericCursor(cursor: string): number {
 }
 
 /** The next changes that fit the query. */
-export async function findPage(feed: Feed, query: ChangeQuery): Promise<{ changes: StagedChange[]; next: string | null }> {
+export async function findPage(
+  feed: Feed,
+  query: ChangeQuery,
+): Promise<{ changes: StagedChange[]; next: string | null }> {
   const { op, field, cursor = '0', limit = DEFAULT_LIMIT } = query;
   const { added, updated, deleted } = feed.listing.findings;
   const { total } = feed.shelf;

@@ -62,12 +62,13 @@ export class ScratchGround implements Ground {
       key: keyOf(terms),
       prefix: undefined,
     };
-    return new Feed(shelf, { findings, key: terms.key, columns });
+    return new Feed(shelf, { findings, key: terms.key, rules: terms.rules, columns });
   }
 }
 
 function pick(all: Uint32Array, indexes: readonly number[]): Uint32Array {
   const entries = new Uint32Array(indexes.length * ENTRY_WORDS);
-  for (const [n, index] of indexes.entries()) copyWords(all, index * ENTRY_WORDS, entries, n * ENTRY_WORDS, ENTRY_WORDS);
+  for (const [n, index] of indexes.entries())
+    copyWords(all, index * ENTRY_WORDS, entries, n * ENTRY_WORDS, ENTRY_WORDS);
   return entries;
 }

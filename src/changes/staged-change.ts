@@ -1,4 +1,5 @@
 import type { Change, Findings, Op } from '../core/change.ts';
+import type { Rules } from '../core/rules.ts';
 import type { Fields } from '../core/value.ts';
 import type { RawRecord } from '../formats/source.ts';
 
@@ -21,6 +22,7 @@ export interface StagedChange {
 export interface ChangeListing {
   readonly findings: Findings;
   readonly key: readonly string[];
+  readonly rules: Rules;
   /** The columns of the inputs, in order of first appearance; undefined unless all were tables. */
   readonly columns: readonly string[] | undefined;
 }

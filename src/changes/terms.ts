@@ -42,7 +42,9 @@ export function settleTerms(options: FindOptions, remembered?: Remembered): { te
   const rules = options.clearRules || Object.keys(given).length > 0 ? given : (settings.rules ?? {});
   const key = givenKey(options) ?? settings.key!;
   const terms =
-    remembered && bound && settings.key ? underKnownKey(key, rules, remembered) : { key, rules, keyRules: keyRulesIn(key, rules) };
+    remembered && bound && settings.key
+      ? underKnownKey(key, rules, remembered)
+      : { key, rules, keyRules: keyRulesIn(key, rules) };
   const [before, now] = [describeRules(settings.rules ?? terms.rules), describeRules(terms.rules)];
   const message = `The rules of this run (${now}) replace those that the collection remembered (${before}).`;
   return { terms, notices: before === now ? [] : [{ code: 'rules-changed', message }] };
@@ -70,12 +72,20 @@ function underKnownKey(given: string[], rules: Rules, { name, settings }: Rememb
   });
   if (given.length !== key.length || !key.every((field) => field !== undefined)) {
     const fields = (names: readonly string[]): string => listOf(names.map((field) => quote(field)));
-    throw mismatch(name, `is keyed by ${fields(settings.key!)}, not by ${fields(given)}`, 'If a key field was renamed, add --rename OLD=NEW. ');
+    throw mismatch(
+      name,
+      `is keyed by ${fields(settings.key!)}, not by ${fields(given)}`,
+      'If a key field was renamed, add --rename OLD=NEW. ',
+    );
   }
   const keyRules = keyRulesIn(key, { ...known, rename });
   const { as } = keyRulesIn(key, { as: rules.as, rename });
   if (as && new RecordKey(key, { ...keyRules, as }).identity !== new RecordKey(key, keyRules).identity) {
-    throw mismatch(name, `has other rules on its key (${describeRules({ as: known.as })}) than this run (${describeRules({ as })})`, '');
+    throw mismatch(
+      name,
+      `has other rules on its key (${describeRules({ as: known.as })}) than this run (${describeRules({ as })})`,
+      '',
+    );
   }
   return { key, keyRules, rules: normalizeRules({ ...rules, as: { ...keyRules.as, ...rules.as } }) };
 }

@@ -26,7 +26,11 @@ async function* readPages(sql: Sql, collection: Collection, buckets: number[]): 
   const query = 'SELECT bucket, checksum, entries FROM pages WHERE collection = ? AND bucket IN (?)';
   for (let done = 0; done < buckets.length; done += PAGES_PER_READ) {
     const wanted = buckets.slice(done, done + PAGES_PER_READ);
-    const pages = await sql.allIn<{ bucket: number; checksum: number; entries: Buffer }>(query, [collection.id], wanted);
+    const pages = await sql.allIn<{ bucket: number; checksum: number; entries: Buffer }>(
+      query,
+      [collection.id],
+      wanted,
+    );
     if (pages.length < wanted.length) throw damaged('a page of the baseline is missing');
     for (const { bucket, checksum, entries } of pages) {
       if (crc32(entries) !== checksum) throw damaged(`page ${bucket} fails its checksum`);
@@ -90,7 +94,9 @@ export class Baseline {
     const anew = collection.paged === 0 || needed > collection.pageBits || needed < collection.pageBits - 2;
     const baseline = anew ? await Baseline.whole(sql, collection) : await Baseline.open(sql, collection);
     const bits = anew ? needed : collection.pageBits;
-    const touched = groupByBucket(baseline.table, bits).flatMap((rows, bucket) => (anew || rows.length > 0 ? [bucket] : []));
+    const touched = groupByBucket(baseline.table, bits).flatMap((rows, bucket) =>
+      anew || rows.length > 0 ? [bucket] : [],
+    );
     if (anew) await sql.run('DELETE FROM pages WHERE collection = ?', collection.id);
     else await baseline.#load(sql, collection, touched);
     const groups = groupByBucket(baseline.table, bits);
@@ -101,7 +107,13 @@ export class Baseline {
       });
       await sql.insert('pages', ['collection', 'bucket', 'checksum', 'entries'], pages, 2);
     }
-    Object.assign(collection, { foldedSeq: collection.seq, pageBits: bits, paged: collection.live, tailRows: 0, tailEntries: 0 });
+    Object.assign(collection, {
+      foldedSeq: collection.seq,
+      pageBits: bits,
+      paged: collection.live,
+      tailRows: 0,
+      tailEntries: 0,
+    });
   }
 
   async #readTail(sql: Sql, collection: Collection): Promise<this> {

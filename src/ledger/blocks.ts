@@ -91,3 +91,9 @@ function checked(bytes: Buffer | undefined, block: number, length?: number): Buf
 export function readVersions(sql: Sql, collection: number, addresses: readonly Address[]): Promise<Version[]> {
   return new VersionReader(blocksIn(sql, collection)).read(addresses);
 }
+
+/** Reads whole blocks inside a transaction, and checks them. */
+export async function readBlocks(sql: Sql, collection: number, ids: readonly number[]): Promise<Block[]> {
+  const { whole } = await blocksIn(sql, collection).fetch(ids, []);
+  return ids.map((id) => ({ id, data: checked(whole.get(id), id) }));
+}

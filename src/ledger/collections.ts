@@ -47,6 +47,8 @@ export interface Settings {
   /** The rules that belong to the key. They outlast a change of the other rules. */
   keyRules?: Rules;
   rules?: Rules;
+  /** Some run has committed: the baseline exists, even if it is empty. */
+  established?: true;
   /** Those of the last committed table. */
   columns?: string[];
   /** The layout that the baseline's fingerprints were last made under. */
@@ -81,15 +83,22 @@ export const collections: Table<Collection> = new Table<Collection>('collections
 ]);
 
 /** Bare leases, and collections that are still being imported, have namespaces of their own. */
-export function refTo(environment: string, name: string, namespace: 'collection' | 'lease' | 'import' = 'collection'): CollectionRef {
+export function refTo(
+  environment: string,
+  name: string,
+  namespace: 'collection' | 'lease' | 'import' = 'collection',
+): CollectionRef {
   const length = typeof name === 'string' ? [...name].length : 0;
   if (length === 0 || length > MAX_COLLECTION_NAME) {
-    const message = length === 0 ? 'The collection has no name.' : `The collection's name has ${formatCount(length)} characters.`;
+    const message =
+      length === 0 ? 'The collection has no name.' : `The collection's name has ${formatCount(length)} characters.`;
     throw new DeltamarkError(length === 0 ? 'USAGE' : 'LIMIT_EXCEEDED', message, {
       hint: `Give it a name of 1 to ${MAX_COLLECTION_NAME} characters.`,
     });
   }
-  const identity = createHash('sha256').update(JSON.stringify([namespace, environment, name])).digest('hex');
+  const identity = createHash('sha256')
+    .update(JSON.stringify([namespace, environment, name]))
+    .digest('hex');
   return { environment, name, identity };
 }
 
@@ -101,7 +110,7 @@ export function nameOf(collection: Collection): string {
   return JSON.parse(collection.name);
 }
 
-export function settingsOf(collection: Collection | undefined): Settings {
+export function settingsOf(collection: Pick<Collection, 'settings'> | undefined): Settings {
   return JSON.parse(collection?.settings ?? '{}');
 }
 
@@ -152,7 +161,9 @@ export async function dropCollection(sql: Sql, collection: Collection): Promise<
 
 export function noCollection(ref: CollectionRef): DeltamarkError {
   const message = `There is no collection ${quote(ref.name)} in the environment ${quote(ref.environment)}.`;
-  return new DeltamarkError('NOT_FOUND', message, { hint: 'See `deltamark collections`, and check --env and --store.' });
+  return new DeltamarkError('NOT_FOUND', message, {
+    hint: 'See `deltamark collections`, and check --env and --store.',
+  });
 }
 
 export function assertHolds(collection: Collection | undefined, wanted: 'records' | 'items'): void {

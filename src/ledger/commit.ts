@@ -10,7 +10,9 @@ import { appendSegment, type NewSegment, rangesOf, readSegments } from './segmen
 /** Puts these changes of an open part into the baseline. The indexes ascend, and none is committed yet. */
 export async function commit(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): Promise<void> {
   const { sql, collection, host } = writing;
-  for await (const segment of part.kind === 'extract' ? extractCommits(writing, log, indexes) : itemCommits(writing, part, log, indexes)) {
+  for await (const segment of part.kind === 'extract'
+    ? extractCommits(writing, log, indexes)
+    : itemCommits(writing, part, log, indexes)) {
     await appendSegment(sql, collection, { ...segment, part: part.id });
     const marked: string[] = [];
     for (let at = 0; at < segment.entries.length; at += ENTRY_WORDS) {
@@ -19,7 +21,11 @@ export async function commit(writing: Writing, part: Part, log: PartLog, indexes
     await settleMarks(sql, collection.id, marked, part.stamp);
   }
   await parts.update(sql, part, { committed: part.committed + indexes.length, touchedAt: host.now() });
-  if (part.kind === 'extract' && part.committed === part.staged) remember(collection, outcomeOf(part).settings ?? {});
+  if (part.kind !== 'extract') return;
+  remember(collection, {
+    established: true,
+    ...(part.committed === part.staged ? { columns: outcomeOf(part).settings?.columns } : {}),
+  });
 }
 
 type Commit = NewSegment & { entries: Uint32Array };
@@ -45,7 +51,12 @@ async function* extractCommits({ sql }: Writing, log: PartLog, indexes: readonly
 const ITEMS_PER_SEGMENT = 32_768;
 
 /** Runs over items overlap, so whether a key is new, and whether it is contested, is known only now. */
-async function* itemCommits(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): AsyncGenerator<Commit> {
+async function* itemCommits(
+  writing: Writing,
+  part: Part,
+  log: PartLog,
+  indexes: readonly number[],
+): AsyncGenerator<Commit> {
   const { sql, collection } = writing;
   await findContested(writing, part, log);
   const baseline = await writing.baseline();
@@ -63,7 +74,11 @@ async function* itemCommits(writing: Writing, part: Part, log: PartLog, indexes:
 /** Flags the keys for which, since this part staged them, another has staged or committed a different value. */
 async function findContested({ sql, collection }: Writing, part: Part, log: PartLog): Promise<void> {
   const keys = await log.keys(sql);
-  const query = { after: log.followedSeq || part.stamp, kinds: ['staged', 'committed', 'resent'] as const, exceptPart: part.id };
+  const query = {
+    after: log.followedSeq || part.stamp,
+    kinds: ['staged', 'committed', 'resent'] as const,
+    exceptPart: part.id,
+  };
   for await (const { seq, kind, entries } of readSegments(sql, collection, query)) {
     for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
       const row = keys.find(entries, at + DIGEST);

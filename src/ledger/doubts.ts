@@ -34,7 +34,12 @@ export function isLoose(state: number): boolean {
   return (state & (RELEASED | COMMITTED)) === RELEASED;
 }
 
-export async function* looseEnds(sql: Sql, part: Part, log: PartLog, indexes = log.select(isLoose)): AsyncGenerator<LooseEnd[]> {
+export async function* looseEnds(
+  sql: Sql,
+  part: Part,
+  log: PartLog,
+  indexes = log.select(isLoose),
+): AsyncGenerator<LooseEnd[]> {
   for (let done = 0; done < indexes.length; done += CHANGES_PER_READ) {
     const some = indexes.slice(done, done + CHANGES_PER_READ);
     const entries = await log.entriesAt(sql, some);
@@ -64,7 +69,9 @@ export function withLooseEnd(mark: Mark | undefined, end: LooseEnd, { began, sta
   const overtaken = doubts.some((doubt) => doubt.stamp > began);
   const failedBefore = failure && sameRelease(failure, end.release) ? failure : undefined;
   return {
-    doubts: end.inDoubt ? [...doubts.filter((doubt) => !sameRelease(doubt, end.release)), { ...end.release, stamp, run }] : doubts,
+    doubts: end.inDoubt
+      ? [...doubts.filter((doubt) => !sameRelease(doubt, end.release)), { ...end.release, stamp, run }]
+      : doubts,
     pending: overtaken ? undefined : { ...end.release, id: end.id },
     failure: end.failure
       ? { ...end.release, reason: end.failure.reason, attempts: (failedBefore?.attempts ?? 0) + 1, run, at }
@@ -85,7 +92,11 @@ async function record(
   let ending: Ending | undefined;
   for await (const ends of batches) {
     ending ??= await endingOf(sql, part, ++collection.seq, host.now());
-    const marks: Marks = await readMarks(sql, collection.id, ends.map(({ digest }) => digest));
+    const marks: Marks = await readMarks(
+      sql,
+      collection.id,
+      ends.map(({ digest }) => digest),
+    );
     for (const end of ends) marks.set(end.digest, merge(marks.get(end.digest), end, ending));
     await writeMarks(sql, collection.id, marks);
   }

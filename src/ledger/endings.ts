@@ -1,11 +1,11 @@
 import type { Problem, RunStatus } from '../core/change.ts';
 import { DeltamarkError } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
-import { nameOf } from './collections.ts';
+import { DAY, nameOf } from './collections.ts';
 import type { Writing } from './context.ts';
 import { recordLooseEnds } from './doubts.ts';
 import { describeHolder } from './host.ts';
-import { activeParts, holdsLease, outcomeOf, type Part, parts } from './parts.ts';
+import { activeParts, EXPIRY, holdsLease, outcomeOf, type Part, parts } from './parts.ts';
 import { runs } from './runs.ts';
 
 /** Ends an active part. It is `committed` if that is true of all its changes, and otherwise gets `status`. */
@@ -13,7 +13,12 @@ export async function endPart(writing: Writing, part: Part, status: RunStatus, p
   const { sql, collection, host } = writing;
   const complete = part.state === 'open' && part.committed === part.staged;
   if (part.state === 'scanning') {
-    await sql.run('DELETE FROM blocks WHERE collection = ? AND id >= ? AND part = ?', collection.id, part.firstBlock, part.id);
+    await sql.run(
+      'DELETE FROM blocks WHERE collection = ? AND id >= ? AND part = ?',
+      collection.id,
+      part.firstBlock,
+      part.id,
+    );
     await sql.run('DELETE FROM segments WHERE part = ?', part.id);
   } else if (part.state === 'open' && !complete && part.kind !== 'items') {
     await recordLooseEnds(writing, part);
@@ -35,8 +40,25 @@ export async function supersede(writing: Writing, which: (part: Part) => boolean
   }
 }
 
+/** Ends those of these parts whose process has died while it read or filtered, or that nobody has touched for too long. */
+export async function endAbandoned(writing: Writing, active: readonly Part[]): Promise<void> {
+  const { sql, collection, host } = writing;
+  for (const part of active.filter((part) => !holdsLease(part, host))) {
+    const isWaiting = part.state === 'planned' || part.state === 'held';
+    const expired = host.now() - part.touchedAt > Math.max(EXPIRY, isWaiting ? collection.retentionDays * DAY : 0);
+    const holder = part.kind === 'extract' ? null : (await runs.get(sql, 'id = ?', part.run))?.holder;
+    if (part.state === 'scanning') await endPart(writing, part, 'failed');
+    else if (expired || (holder && host.isDead(holder)))
+      await endPart(writing, part, isWaiting ? 'superseded' : 'undelivered');
+  }
+}
+
 /** Refuses if a run other than `run` holds the lease for one of these parts. */
-export async function assertFree({ sql, host, collection }: Writing, active: readonly Part[], run?: number): Promise<void> {
+export async function assertFree(
+  { sql, host, collection }: Writing,
+  active: readonly Part[],
+  run?: number,
+): Promise<void> {
   const holding = active.find((part) => part.run !== run && holdsLease(part, host));
   if (!holding) return;
   const label = (await runs.get(sql, 'id = ?', holding.run))?.label;

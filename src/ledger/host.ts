@@ -44,7 +44,9 @@ function thisProcess(): Holder {
   self ??= {
     host: hostname(),
     pid: process.pid,
-    space: fromProc(() => readFileSync('/proc/sys/kernel/random/boot_id', 'latin1').trim() + readlinkSync('/proc/self/ns/pid')),
+    space: fromProc(
+      () => readFileSync('/proc/sys/kernel/random/boot_id', 'latin1').trim() + readlinkSync('/proc/self/ns/pid'),
+    ),
     started: statusOf(process.pid).started ?? '',
   };
   return self;

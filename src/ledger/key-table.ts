@@ -93,7 +93,8 @@ export class KeyTable {
     const rows = new Uint32Array(capacity * ROW_WORDS);
     rows.set(this.rows.subarray(0, this.end));
     const slots = new Slots(capacity);
-    for (let row = 0, n = 0; row < this.end; row += ROW_WORDS) slots.add(rows[row + DIGEST + 1]!, rows[row + DIGEST + 2]!, n++);
+    for (let row = 0, n = 0; row < this.end; row += ROW_WORDS)
+      slots.add(rows[row + DIGEST + 1]!, rows[row + DIGEST + 2]!, n++);
     this.rows = rows;
     this.#byDigest = slots;
   }

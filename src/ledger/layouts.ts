@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { ModelledRecord } from '../core/value.ts';
 import { codecFor } from '../formats/codecs.ts';
 import { jsonCodec } from '../formats/json/codec.ts';
-import type { Codec, RawRecord } from '../formats/source.ts';
+import type { Codec, Layout, RawRecord } from '../formats/source.ts';
 import { damaged } from './damage.ts';
 import type { Sql } from './store.ts';
 import type { Stored } from './versions.ts';
@@ -19,13 +19,21 @@ export class Layouts {
   static async load(sql: Sql, collection: number): Promise<Layouts> {
     const layouts = new Layouts();
     const query = 'SELECT id, layout, checksum FROM layouts WHERE collection = ? ORDER BY id';
-    for (const { id, layout, checksum } of await sql.all<{ id: number; layout: string; checksum: number }>(query, collection)) {
+    for (const { id, layout, checksum } of await sql.all<{ id: number; layout: string; checksum: number }>(
+      query,
+      collection,
+    )) {
       if (id !== layouts.#saved) throw damaged(`layout ${layouts.#saved} is missing`);
       if (crc32(layout) !== checksum) throw damaged(`layout ${id} fails its checksum`);
       layouts.#codecs.push(await codecFor(JSON.parse(layout)));
       layouts.#numbers.set(layout, layouts.#saved++);
     }
     return layouts;
+  }
+
+  /** Those from 1 on. */
+  get numbered(): Layout[] {
+    return this.#codecs.slice(1).map(({ layout }) => layout);
   }
 
   /** Numbers the layout if it is new. Only the lease's holder may then `save`. */

@@ -82,16 +82,23 @@ export async function writeMarks(sql: Sql, collection: number, marks: Marks): Pr
   for (const [digest, mark] of marks) {
     const text = JSON.stringify(mark);
     if (mark.doubts.length === 0 && !mark.pending && !mark.failure) empty.push(digest);
-    else rows.push([collection, digest, Math.sign(mark.doubts.length), mark.failure ? 1 : 0, crc32(digest + text), text]);
+    else
+      rows.push([collection, digest, Math.sign(mark.doubts.length), mark.failure ? 1 : 0, crc32(digest + text), text]);
   }
   await sql.insert('marks', ['collection', 'digest', 'doubted', 'failed', 'checksum', 'mark'], rows, 2);
   await sql.allIn('DELETE FROM marks WHERE collection = ? AND digest IN (?) RETURNING 1', [collection], empty);
 }
 
 /** These keys are right at the destination as far as a part with this stamp knew. Later doubts stay. */
-export async function settleMarks(sql: Sql, collection: number, digests: readonly string[], stamp: number): Promise<void> {
+export async function settleMarks(
+  sql: Sql,
+  collection: number,
+  digests: readonly string[],
+  stamp: number,
+): Promise<void> {
   const marks = await readMarks(sql, collection, digests);
-  for (const [digest, { doubts }] of marks) marks.set(digest, { doubts: doubts.filter((doubt) => doubt.stamp > stamp) });
+  for (const [digest, { doubts }] of marks)
+    marks.set(digest, { doubts: doubts.filter((doubt) => doubt.stamp > stamp) });
   await writeMarks(sql, collection, marks);
 }
 

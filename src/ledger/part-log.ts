@@ -66,7 +66,8 @@ export class PartLog {
   /** The indexes in [from, to) whose state passes the test. */
   select(test: (state: number) => boolean, from = 0, to = this.total): number[] {
     const indexes: number[] = [];
-    for (let index = from; index < Math.min(to, this.total); index++) if (test(this.states[index]!)) indexes.push(index);
+    for (let index = from; index < Math.min(to, this.total); index++)
+      if (test(this.states[index]!)) indexes.push(index);
     return indexes;
   }
 

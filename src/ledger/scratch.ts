@@ -65,10 +65,14 @@ export class Scratch implements BlockSource {
       }
       writeFileSync(this.#file, data);
     } catch (cause) {
-      throw new DeltamarkError('STORE_UNAVAILABLE', `Cannot write a temporary file in ${tmpdir()}: ${messageOf(cause)}`, {
-        hint: 'Free some space there, or set TMPDIR to a folder with room for the input.',
-        cause,
-      });
+      throw new DeltamarkError(
+        'STORE_UNAVAILABLE',
+        `Cannot write a temporary file in ${tmpdir()}: ${messageOf(cause)}`,
+        {
+          hint: 'Free some space there, or set TMPDIR to a folder with room for the input.',
+          cause,
+        },
+      );
     }
     this.#fileSize += data.length;
     return { position: this.#fileSize - data.length, length: data.length };

@@ -82,7 +82,12 @@ export async function appendSegment(sql: Sql, collection: Collection, segment: N
 }
 
 /** Appends any number of entries that belong to no part. */
-export async function appendEntries(sql: Sql, collection: Collection, kind: BaselineEvent, entries: Uint32Array): Promise<void> {
+export async function appendEntries(
+  sql: Sql,
+  collection: Collection,
+  kind: BaselineEvent,
+  entries: Uint32Array,
+): Promise<void> {
   for (let at = 0; at < entries.length; at += SEGMENT_ENTRIES * ENTRY_WORDS) {
     await appendSegment(sql, collection, { kind, entries: entries.subarray(at, at + SEGMENT_ENTRIES * ENTRY_WORDS) });
   }

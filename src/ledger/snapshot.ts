@@ -6,7 +6,7 @@ import type { KeyTable } from './key-table.ts';
 import { Layouts } from './layouts.ts';
 import { everyMark, type Marks } from './marks.ts';
 import { PartLog } from './part-log.ts';
-import { parts } from './parts.ts';
+import { type Part, parts } from './parts.ts';
 import type { Sql, Store } from './store.ts';
 
 /** A collection as the next run would find it, for readers that hold no lease. */
@@ -20,13 +20,23 @@ export async function readSnapshot(sql: Sql, collection: Collection, now: number
   const marks: Marks = new Map();
   for await (const some of everyMark(sql, collection.id)) for (const [digest, mark] of some) marks.set(digest, mark);
   await addOpenEnds(sql, collection, marks, now);
-  return { table: (await Baseline.whole(sql, collection)).table, layouts: await Layouts.load(sql, collection.id), marks };
+  return {
+    table: (await Baseline.whole(sql, collection)).table,
+    layouts: await Layouts.load(sql, collection.id),
+    marks,
+  };
+}
+
+/** The open parts that could leave doubts or failures. */
+export function unsettledParts(sql: Sql, collection: Collection): Promise<Part[]> {
+  const where =
+    "collection = ? AND active = 1 AND state = 'open' AND kind <> 'items' AND committed < staged ORDER BY id";
+  return parts.all(sql, where, collection.id);
 }
 
 /** Adds to `marks` what the open parts would leave if they ended now. */
 export async function addOpenEnds(sql: Sql, collection: Collection, marks: Marks, now: number): Promise<void> {
-  const where = "collection = ? AND active = 1 AND state = 'open' AND kind <> 'items' AND committed < staged ORDER BY id";
-  for (const part of await parts.all(sql, where, collection.id)) {
+  for (const part of await unsettledParts(sql, collection)) {
     const ending = await endingOf(sql, part, collection.seq, now);
     for await (const ends of looseEnds(sql, part, await new PartLog(part).catchUp(sql))) {
       for (const end of ends) marks.set(end.digest, withLooseEnd(marks.get(end.digest), end, ending));

@@ -39,7 +39,11 @@ export class Table<T extends Row<T>> {
     const names = this.#names.filter((name) => changes[name] !== undefined && changes[name] !== row[name]);
     if (names.length === 0) return;
     const assignments = names.map((name) => `${columnOf(name)} = ?`).join(', ');
-    await sql.run(`UPDATE ${this.#table} SET ${assignments} WHERE id = ?`, ...names.map((name) => changes[name]!), row.id);
+    await sql.run(
+      `UPDATE ${this.#table} SET ${assignments} WHERE id = ?`,
+      ...names.map((name) => changes[name]!),
+      row.id,
+    );
     for (const name of names) row[name] = changes[name]!;
   }
 }

@@ -10,7 +10,7 @@ import { sharedKernel } from './kernel.ts';
 const HEADER_BYTES = 20;
 const OPS: readonly Op[] = ['add', 'update', 'delete'];
 /** With its row's other columns, a block fills one 16 KB page of SQLite. */
-const BLOCK_BYTES = 16_200;
+export const BLOCK_BYTES = 16_200;
 
 /** A raw record and the number of its layout. */
 export interface Stored {
@@ -47,6 +47,11 @@ export function textOf(record: Pick<Stored, 'bytes' | 'start' | 'end'>): string 
 export function storedOf(layout: number, text: string): Stored {
   const bytes = Buffer.from(text);
   return { layout, bytes, start: 0, end: bytes.length };
+}
+
+/** The length of a version that holds this record and nothing else. */
+export function bareLength({ start, end }: Stored): number {
+  return HEADER_BYTES + end - start;
 }
 
 export function decodeVersion(bytes: Buffer, at: number): Version {

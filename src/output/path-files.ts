@@ -2,10 +2,11 @@ import type { ChangeFeed } from '../changes/engine.ts';
 import type { StagedChange } from '../changes/staged-change.ts';
 import type { Op } from '../core/change.ts';
 import type { Codec, RawRecord } from '../formats/source.ts';
+import { plainDelimiter } from '../formats/source.ts';
 import { ByteSink } from './byte-sink.ts';
 import { Columns, columnsOf } from './columns.ts';
 import { csvLine } from './csv-line.ts';
-import { isStrictlyQuoted, parseRaw, plainDelimiter } from './raw-record.ts';
+import { isStrictlyQuoted, parseRaw } from './raw-record.ts';
 import { RecordJson } from './record-json.ts';
 import type { Chunk } from './writer.ts';
 

@@ -1,8 +1,9 @@
 import type { StagedChange } from '../changes/staged-change.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Codec, RawRecord } from '../formats/source.ts';
+import { plainDelimiter } from '../formats/source.ts';
 import type { ByteSink } from './byte-sink.ts';
-import { parseRaw, plainDelimiter } from './raw-record.ts';
+import { parseRaw } from './raw-record.ts';
 import { RowJson } from './row-json.ts';
 
 const NULL = Buffer.from('null');

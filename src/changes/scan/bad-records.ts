@@ -58,7 +58,10 @@ export class BadRecords {
 
   /** Nobody can tell which of two records with one key is right, so both are bad. */
   async rejectConflict(key: Fields, first: Placed, second: Placed): Promise<void> {
-    for (const [record, { place }] of [[first, second], [second, first]] as const) {
+    for (const [record, { place }] of [
+      [first, second],
+      [second, first],
+    ] as const) {
       const reason = `the key ${describeKey(key)} also stands at ${describePlace(place, record.place)}, with other values`;
       await this.reject({ code: 'DUPLICATE_KEY', reason, hint: CONFLICT_HINT, key }, record, place);
     }
@@ -72,7 +75,12 @@ export class BadRecords {
 
   notices(): Notice[] {
     if (this.count === 0) return [];
-    const notices = [{ code: 'records-skipped', message: `Skipped ${plural(this.count, 'bad record')}. The first is at ${this.#first}.` }];
+    const notices = [
+      {
+        code: 'records-skipped',
+        message: `Skipped ${plural(this.count, 'bad record')}. The first is at ${this.#first}.`,
+      },
+    ];
     if (!this.keyless || this.#options.partial) return notices;
     const message = `No deletes were looked for, because the skipped record at ${describePlace(this.keyless)} does not show its key.`;
     return [...notices, { code: 'deletes-off', message }];

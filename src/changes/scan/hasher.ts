@@ -24,7 +24,9 @@ export class Hasher {
     const key = keyOf(terms);
     const keyColumns = key.columnsIn(columns);
     const needed = new Set([...keyColumns, ...scope.map(([field]) => columnIndex(columns, field))]);
-    const picked = new Comparer(terms.rules, terms.key).counted(columns).flatMap((counts, at) => (counts || needed.has(at) ? [at] : []));
+    const picked = new Comparer(terms.rules, terms.key)
+      .counted(columns)
+      .flatMap((counts, at) => (counts || needed.has(at) ? [at] : []));
     this.#counted = { delimiter, columns: columns.length, picked };
     if (!terms.keyRules.as && !keyColumns.includes(-1)) this.#keyCells = { ...this.#counted, picked: keyColumns };
   }

@@ -41,8 +41,12 @@ function salvage(remains: ModelledRecord, key: RecordKey, fault: Fault): Identif
 }
 
 export function keyTooLong(place: Place, limit: number): DeltamarkError {
-  return new DeltamarkError('LIMIT_EXCEEDED', `${describePlace(place)}: the key is longer than the limit of ${formatCount(limit)} bytes.`, {
-    hint: 'Choose a shorter field as the key, or raise the limit on key size.',
-    details: { ...place, limit: 'keyBytes', value: limit },
-  });
+  return new DeltamarkError(
+    'LIMIT_EXCEEDED',
+    `${describePlace(place)}: the key is longer than the limit of ${formatCount(limit)} bytes.`,
+    {
+      hint: 'Choose a shorter field as the key, or raise the limit on key size.',
+      details: { ...place, limit: 'keyBytes', value: limit },
+    },
+  );
 }

@@ -21,11 +21,19 @@ export function checkColumns({ input, codec: { columns } }: RawBatch, terms: Ter
   const field = keyField ?? scope.find(([name]) => columnIndex(columns, name) < 0)?.[0];
   if (field === undefined) return;
   const role = keyField === undefined ? 'scope' : 'key';
-  const present = listOf(columns.map((column) => quote(column)), 'and', 20);
-  throw new DeltamarkError('KEY_NOT_FOUND', `${escapeControls(input)}: the header has no ${role} column ${quote(field)}. It has ${present}.`, {
-    hint: `${didYouMean(field, columns)}Name a column that the input has. If it was renamed, pass --rename OLD=NEW; if the header was misread, see --delimiter and --no-header.`,
-    details: { input, field, columns },
-  });
+  const present = listOf(
+    columns.map((column) => quote(column)),
+    'and',
+    20,
+  );
+  throw new DeltamarkError(
+    'KEY_NOT_FOUND',
+    `${escapeControls(input)}: the header has no ${role} column ${quote(field)}. It has ${present}.`,
+    {
+      hint: `${didYouMean(field, columns)}Name a column that the input has. If it was renamed, pass --rename OLD=NEW; if the header was misread, see --delimiter and --no-header.`,
+      details: { input, field, columns },
+    },
+  );
 }
 
 /** The layouts that a scan has met. */
@@ -47,10 +55,12 @@ export class InputLayouts {
   get columns(): string[] | undefined {
     const headers = [...this.#known.keys()].map(({ columns }) => columns);
     if (headers.length === 0 || !headers.every((header) => header !== undefined)) return undefined;
-    return headers.reduce<string[]>((all, header) => {
+    const all: string[] = [];
+    for (const header of headers) {
       const known = new Set(all.map(foldName));
-      return [...all, ...header.filter((column) => !known.has(foldName(column)))];
-    }, []);
+      all.push(...header.filter((column) => !known.has(foldName(column))));
+    }
+    return all;
   }
 
   of(batch: RawBatch): InputLayout {

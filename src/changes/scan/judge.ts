@@ -70,7 +70,8 @@ export class Judge {
 
   #confirmKey(older: ModelledRecord, newer: ModelledRecord): void {
     const [a, b] = [this.key.parts(older), this.key.parts(newer)];
-    if (a.some((part, at) => part !== b[at])) throw damaged(`the entry of key ${JSON.stringify(b)} leads to another key`);
+    if (a.some((part, at) => part !== b[at]))
+      throw damaged(`the entry of key ${JSON.stringify(b)} leads to another key`);
   }
 }
 

@@ -12,7 +12,13 @@ const SAMPLE = 20_000;
 export async function keyRequired(source: RecordSource<unknown>, options: CompareOptions): Promise<DeltamarkError> {
   const records: ModelledRecord[] = [];
   const limits = { ...DEFAULT_LIMITS, ...options.limits };
-  for await (const { codec, bytes, spans, count } of source.batches({ key: [], limits, signal: options.signal, notice() {}, progress() {} })) {
+  for await (const { codec, bytes, spans, count } of source.batches({
+    key: [],
+    limits,
+    signal: options.signal,
+    notice() {},
+    progress() {},
+  })) {
     for (let i = 0; i < count; i++) {
       try {
         records.push({ fields: codec.parse(bytes, spans[2 * i]!, spans[2 * i + 1]!), model: codec.model });

@@ -42,7 +42,8 @@ export class Matcher {
     const fingerprints = layout.hasher.fingerprints(kernel, batch.spans.subarray(0, 2 * batch.count));
     const hashed = { batch, layout, first: this.#scan.places.add(batch), fingerprints };
     let misses = this.#probe(hashed);
-    if (layout.translate) misses = this.#probeAsBefore(hashed, misses, layout.translate(kernel, spansOf(batch, misses)));
+    if (layout.translate)
+      misses = this.#probeAsBefore(hashed, misses, layout.translate(kernel, spansOf(batch, misses)));
     if (misses.length === 0) return;
     const { rows, identified } = this.#findRows(hashed, misses);
     const known = await readKnown(this.#scan.ground, rows);

@@ -42,5 +42,7 @@ export class Places {
 export function describePlace(place: Place, other?: Place): string {
   const line = place.line === undefined ? [] : [`line ${place.line}`];
   const needsNumber = place.line === undefined || (place.line === other?.line && place.input === other.input);
-  return [escapeControls(place.input), ...line, ...(needsNumber ? [`record ${formatCount(place.record)}`] : [])].join(', ');
+  return [escapeControls(place.input), ...line, ...(needsNumber ? [`record ${formatCount(place.record)}`] : [])].join(
+    ', ',
+  );
 }

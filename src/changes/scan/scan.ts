@@ -33,7 +33,13 @@ export interface Scanned {
 }
 
 /** Reads an extract, compares it with the ground, and stages its adds, updates and deletes there. */
-export async function scan(reading: Reading, ground: Ground, terms: Terms, options: FindOptions, places = new Places()): Promise<Scanned> {
+export async function scan(
+  reading: Reading,
+  ground: Ground,
+  terms: Terms,
+  options: FindOptions,
+  places = new Places(),
+): Promise<Scanned> {
   const state: ScanState = {
     ground,
     judge: new Judge(terms, ground.layouts),
@@ -68,7 +74,8 @@ export async function scan(reading: Reading, ground: Ground, terms: Terms, optio
     unchanged: state.unchanged,
     rejected: bad.count,
     fields,
-    columns: former?.length && columns?.length ? judge.comparer.columnChanges(former, columns) : { added: [], removed: [] },
+    columns:
+      former?.length && columns?.length ? judge.comparer.columnChanges(former, columns) : { added: [], removed: [] },
     notices: [...reading.notices, ...bad.notices()],
   };
   findings.notices.push(...columnNotices(findings), ...judge.diagnosis.notices(findings));

@@ -19,7 +19,8 @@ export function outsideScope(record: ModelledRecord, scope: InputScope): string 
     let value = readField(record, field) ?? '';
     if (record.model === 'xml' && isFields(value)) value = getField(value, '#text') ?? '';
     const text = isScalar(value) ? scalarText(value) : undefined;
-    if (text === wanted || (record.model === 'table' && text !== undefined && cleanCell(text) === cleanCell(wanted))) continue;
+    if (text === wanted || (record.model === 'table' && text !== undefined && cleanCell(text) === cleanCell(wanted)))
+      continue;
     const found = text === undefined ? 'no single value' : quote(text);
     return `the record is outside the scope: ${quote(field)} is ${found}, not ${quote(wanted)}`;
   }

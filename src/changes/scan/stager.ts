@@ -36,7 +36,11 @@ export class Stager {
   }
 
   get isFull(): boolean {
-    return this.#blocks.size >= FLUSH_BYTES || this.#entries.count >= SEGMENT_ENTRIES || this.#refreshed.count >= 8 * SEGMENT_ENTRIES;
+    return (
+      this.#blocks.size >= FLUSH_BYTES ||
+      this.#entries.count >= SEGMENT_ENTRIES ||
+      this.#refreshed.count >= 8 * SEGMENT_ENTRIES
+    );
   }
 
   get counts(): Pick<Findings, 'added' | 'updated' | 'deleted' | 'fields'> {
@@ -75,7 +79,13 @@ export class Stager {
 
   take(): Staging {
     const from = this.total - this.#entries.count;
-    return { blocks: this.#blocks.take(), nextBlock: this.#blocks.nextId, from, entries: this.#entries.take(), refreshed: this.#refreshed.take() };
+    return {
+      blocks: this.#blocks.take(),
+      nextBlock: this.#blocks.nextId,
+      from,
+      entries: this.#entries.take(),
+      refreshed: this.#refreshed.take(),
+    };
   }
 
   #count({ op, note }: Verdict, by: number): void {

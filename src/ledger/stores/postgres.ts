@@ -85,7 +85,9 @@ class PostgresSql implements Sql {
 
   async #query(sql: string, values: unknown[]): Promise<QueryResult> {
     try {
-      return await (values.length === 0 ? this.#client.query(sql) : this.#client.query({ ...statementFor(sql), values }));
+      return await (values.length === 0
+        ? this.#client.query(sql)
+        : this.#client.query({ ...statementFor(sql), values }));
     } catch (cause) {
       throw storeError(cause, this.#location);
     }

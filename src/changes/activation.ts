@@ -1,0 +1,10 @@
+import type { Context } from '../ledger/context.ts';
+import type { RunRow } from '../ledger/runs.ts';
+import type { Leases } from './lease.ts';
+
+/** A run while this process works on it. */
+export interface Activation {
+  readonly context: Context;
+  readonly row: RunRow;
+  readonly leases: Leases;
+}

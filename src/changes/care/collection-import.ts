@@ -1,0 +1,169 @@
+import { DeltamarkError } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import { codecFor } from '../../formats/codecs.ts';
+import { Baseline } from '../../ledger/baseline.ts';
+import { insertBlocks } from '../../ledger/blocks.ts';
+import { type CollectionRef, collections, dropCollection, refTo } from '../../ledger/collections.ts';
+import type { Context, Writing } from '../../ledger/context.ts';
+import { ABSENT, BLOCK, copyWords, digestText, EntryList, FLAGS, NEW, OFFSET, RESEND } from '../../ledger/entries.ts';
+import { sharedKernel } from '../../ledger/kernel.ts';
+import { KeyTable } from '../../ledger/key-table.ts';
+import { Layouts } from '../../ledger/layouts.ts';
+import { type Marks, writeMarks } from '../../ledger/marks.ts';
+import { appendEntries, NO_PART } from '../../ledger/segments.ts';
+import { BlockWriter, type Stored, storedOf } from '../../ledger/versions.ts';
+import { type Contents, contentsOf } from '../contents.ts';
+import { itemSeed } from '../items/intake.ts';
+import { Hasher } from '../scan/hasher.ts';
+import { recordOf } from '../scan/judge.ts';
+import type { LineOf } from './backup-lines.ts';
+
+const FLUSH_BYTES = 4 * 1024 * 1024;
+const FLUSH_MARKS = 2048;
+
+/** Builds a collection from the lines of an export, out of sight until `reveal`. A bad line throws a plain error. */
+export class CollectionImport {
+  readonly ref: CollectionRef;
+  readonly #context: Context;
+  readonly #hidden: CollectionRef;
+  readonly #header: LineOf<'collection'>;
+  readonly #layouts = new Layouts();
+  readonly #contents: Contents;
+  readonly #hashers = new Map<number, Hasher>();
+  readonly #itemSeed: Buffer;
+  readonly #keys = new KeyTable();
+  readonly #digest = new Uint32Array(4);
+  readonly #blocks = new BlockWriter(1);
+  readonly #entries = new EntryList();
+  #marks: Marks = new Map();
+  #id = 0;
+
+  constructor(context: Context, environment: string, header: LineOf<'collection'>) {
+    this.ref = refTo(environment, header.name);
+    this.#context = context;
+    this.#hidden = refTo(environment, header.name, 'import');
+    this.#header = header;
+    this.#contents = contentsOf({ holds: header.holds, settings: JSON.stringify(header.settings) }, this.#layouts);
+    this.#itemSeed = itemSeed(context.secret);
+  }
+
+  get records(): number {
+    return this.#keys.count;
+  }
+
+  get isFull(): boolean {
+    return this.#blocks.size >= FLUSH_BYTES || this.#marks.size >= FLUSH_MARKS;
+  }
+
+  /** Also removes what an import that died has left. */
+  async begin(): Promise<void> {
+    for (const layout of this.#header.layouts) this.#layouts.numberOf(await codecFor(layout));
+    await this.discard();
+    await this.#context.write(this.#hidden, { durable: false }, async ({ sql, collection }) => {
+      this.#id = collection.id;
+      await this.#layouts.save(sql, collection.id);
+    });
+  }
+
+  addRecord({ layout, text, resend }: LineOf<'record'>): void {
+    const stored = storedOf(layout, text);
+    const row = this.#keys.findOrAdd(this.#digestOf(stored), 0);
+    const { rows } = this.#keys;
+    if ((rows[row + FLAGS]! & ABSENT) === 0) throw new Error('its key has come before');
+    const { block, offset, length } = this.#blocks.append(0, {
+      op: 'add',
+      inDoubt: false,
+      before: null,
+      after: stored,
+      note: undefined,
+    });
+    copyWords(this.#fingerprintOf(stored), 0, rows, row, 4);
+    rows[row + FLAGS] = length;
+    rows[row + BLOCK] = block;
+    rows[row + OFFSET] = offset;
+    this.#entries.push(rows, row, NEW | (resend ? RESEND : 0));
+  }
+
+  /** The pending id is left behind: a backup may be older than what the destination has seen since. */
+  addMark({ doubts, failure }: LineOf<'mark'>): void {
+    for (const release of [...doubts, ...(failure ? [failure] : [])]) {
+      this.#marks.set(digestText(this.#digestOf(recordOf(release)), 0), {
+        doubts: doubts.map((doubt) => ({ ...doubt, stamp: 0 })),
+        failure,
+      });
+    }
+  }
+
+  flush(): Promise<void> {
+    return this.#write(async ({ sql, collection }) => {
+      await insertBlocks(sql, collection.id, NO_PART, this.#blocks.take());
+      collection.nextBlock = this.#blocks.nextId;
+      await appendEntries(sql, collection, 'refreshed', this.#entries.take());
+      await writeMarks(sql, collection.id, this.#marks);
+      this.#marks = new Map();
+    });
+  }
+
+  async finish(): Promise<void> {
+    await this.flush();
+    await this.#write(async ({ sql, collection }) => {
+      await Baseline.fold(sql, collection);
+      await sql.run('DELETE FROM segments WHERE collection = ?', collection.id);
+      collection.trimmedSeq = collection.foldedSeq;
+    });
+  }
+
+  /** Gives the collection its name, in the transaction that has removed whatever had that name. */
+  async reveal({ sql }: Writing): Promise<void> {
+    const built = await collections.get(sql, 'id = ?', this.#id);
+    if (!built) throw this.#overtaken();
+    const { holds, retentionDays, settings } = this.#header;
+    await collections.update(sql, built, {
+      identity: this.ref.identity,
+      holds,
+      retentionDays,
+      settings: JSON.stringify(settings),
+    });
+  }
+
+  discard(): Promise<void> {
+    return this.#context.write(this.#hidden, { durable: false, missing() {} }, async ({ sql, collection }) => {
+      if (this.#id === 0 || this.#id === collection.id) await dropCollection(sql, collection);
+    });
+  }
+
+  #write(body: (writing: Writing) => Promise<void>): Promise<void> {
+    const missing = (): never => {
+      throw this.#overtaken();
+    };
+    return this.#context.write(this.#hidden, { durable: false, missing }, (writing) =>
+      writing.collection.id === this.#id ? body(writing) : missing(),
+    );
+  }
+
+  #digestOf(stored: Stored): Uint32Array {
+    if (stored.layout > this.#header.layouts.length) throw new Error(`the collection has no layout ${stored.layout}`);
+    sharedKernel().digestKey(this.#context.keySeed, this.#contents.partsOf(stored), this.#digest, 0);
+    return this.#digest;
+  }
+
+  /** The one that the next run will compute, so that it is as fast as any other. */
+  #fingerprintOf({ layout, bytes }: Stored): Uint32Array {
+    const kernel = sharedKernel();
+    const span = Uint32Array.of(0, bytes.length);
+    kernel.load(bytes);
+    if (this.#header.holds === 'items') return kernel.hashRecords(this.#itemSeed, span);
+    const { key = [], keyRules = {}, rules = {} } = this.#header.settings;
+    const hasher =
+      this.#hashers.get(layout) ??
+      new Hasher(this.#context.secret, this.#layouts.codec(layout), { key, keyRules, rules }, []);
+    this.#hashers.set(layout, hasher);
+    return hasher.fingerprints(kernel, span);
+  }
+
+  #overtaken(): DeltamarkError {
+    return new DeltamarkError('COLLECTION_BUSY', `Another import of ${quote(this.ref.name)} has begun.`, {
+      hint: 'Let that one finish.',
+    });
+  }
+}

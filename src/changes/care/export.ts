@@ -1,0 +1,89 @@
+import { stringifyJson } from '../../core/json.ts';
+import { VersionReader } from '../../ledger/blocks.ts';
+import {
+  type CollectionRef,
+  findCollection,
+  listCollections,
+  noCollection,
+  refOf,
+  refTo,
+  settingsOf,
+} from '../../ledger/collections.ts';
+import type { Context } from '../../ledger/context.ts';
+import { FLAGS, RESEND } from '../../ledger/entries.ts';
+import { blocksOf, readSnapshot } from '../../ledger/snapshot.ts';
+import { textOf } from '../../ledger/versions.ts';
+import { contentsOf } from '../contents.ts';
+import { recordOf } from '../scan/judge.ts';
+import { EXPORT_FORMAT } from './backup-lines.ts';
+import { liveRows, recordsAt } from './baseline-records.ts';
+
+/** Each collection as of one moment: its baseline and what is unsettled, without its history. */
+export async function* exportLines(
+  context: Context,
+  environment: string,
+  names?: readonly string[],
+): AsyncGenerator<string> {
+  const refs = await context.store.read(async (sql) => {
+    if (!names) return (await listCollections(sql, environment)).map(refOf);
+    const named = [...new Set(names)].map((name) => refTo(environment, name));
+    for (const ref of named) if (!(await findCollection(sql, ref))?.holds) throw noCollection(ref);
+    return named;
+  });
+  let lines = 1;
+  yield JSON.stringify({
+    type: 'export',
+    format: EXPORT_FORMAT,
+    environment,
+    at: new Date(context.host.now()).toISOString(),
+  });
+  for (const ref of refs) {
+    for await (const some of collectionLines(context, ref)) {
+      lines += some.length;
+      yield* some.map((line) => stringifyJson(line));
+    }
+  }
+  yield JSON.stringify({ type: 'end', lines: lines + 1 });
+}
+
+async function* collectionLines({ store, host }: Context, ref: CollectionRef): AsyncGenerator<object[]> {
+  const { collection, table, layouts, marks } = await store.read(async (sql) => {
+    const collection = await findCollection(sql, ref);
+    if (!collection) throw noCollection(ref);
+    return { collection, ...(await readSnapshot(sql, collection, host.now())) };
+  });
+  const { holds, retentionDays } = collection;
+  const contents = contentsOf(collection, layouts);
+  yield [
+    {
+      type: 'collection',
+      name: ref.name,
+      holds,
+      retentionDays,
+      settings: settingsOf(collection),
+      layouts: layouts.numbered,
+    },
+  ];
+  for await (const records of recordsAt(table, liveRows(table), new VersionReader(blocksOf(store, collection.id)))) {
+    yield records.map(({ row, stored }) => ({
+      type: 'record',
+      key: contents.keyOf(stored),
+      layout: stored.layout,
+      text: textOf(stored),
+      ...(table.rows[row + FLAGS]! & RESEND ? { resend: true } : {}),
+    }));
+  }
+  for (const { doubts, pending, failure } of marks.values()) {
+    const release = doubts[0] ?? pending ?? failure;
+    if (release)
+      yield [
+        {
+          type: 'mark',
+          key: contents.keyOf(recordOf(release)),
+          doubts: doubts.map(({ stamp, ...doubt }) => doubt),
+          pending,
+          failure,
+        },
+      ];
+  }
+}

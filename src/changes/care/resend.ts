@@ -1,0 +1,59 @@
+import { Baseline } from '../../ledger/baseline.ts';
+import { type CollectionRef, noCollection, settingsOf } from '../../ledger/collections.ts';
+import type { Context, Writing } from '../../ledger/context.ts';
+import { assertFree, supersede } from '../../ledger/endings.ts';
+import { ABSENT, digestText, EntryList, FLAGS, RESEND } from '../../ledger/entries.ts';
+import { ROW_WORDS } from '../../ledger/key-table.ts';
+import { forceNewIds } from '../../ledger/marks.ts';
+import { activeParts } from '../../ledger/parts.ts';
+import { appendEntries } from '../../ledger/segments.ts';
+import { DIGEST_STRIDE, digestsOf } from '../keys.ts';
+
+/** Has the next run release these keys, or all. A key that the input then lacks is still deleted. */
+export function resend(context: Context, ref: CollectionRef, keys: readonly unknown[] | undefined): Promise<number> {
+  const missing = (): never => {
+    throw noCollection(ref);
+  };
+  return context.write(ref, { missing }, (writing) =>
+    writing.collection.holds ? flag(context, writing, keys, 'resent') : missing(),
+  );
+}
+
+/** Takes these keys out of the baseline. Their doubts stay. */
+export async function clear(context: Context, ref: CollectionRef, keys: readonly unknown[]): Promise<void> {
+  await context.write(ref, { missing: () => 0 }, async (writing) =>
+    keys.length > 0 ? flag(context, writing, keys, 'cleared') : 0,
+  );
+}
+
+async function flag(
+  { keySeed }: Context,
+  writing: Writing,
+  keys: readonly unknown[] | undefined,
+  kind: 'resent' | 'cleared',
+): Promise<number> {
+  const { sql, collection } = writing;
+  const settings = settingsOf(collection);
+  const hasKey = collection.holds === 'items' || settings.key !== undefined;
+  const digests = keys && digestsOf(keySeed, settings, hasKey ? keys : []);
+  await assertFree(writing, await activeParts(sql, collection, 'extract'));
+  await supersede(writing);
+  await forceNewIds(
+    sql,
+    collection.id,
+    digests && Array.from({ length: digests.length / DIGEST_STRIDE }, (_, n) => digestText(digests, n * DIGEST_STRIDE)),
+  );
+
+  const baseline = digests ? await writing.baseline() : await Baseline.whole(sql, collection);
+  const chosen = digests
+    ? new Set(await baseline.lookUp(sql, collection, digests, DIGEST_STRIDE))
+    : Array.from({ length: baseline.table.count }, (_, n) => n * ROW_WORDS);
+  const { rows } = baseline.table;
+  const entries = new EntryList();
+  for (const row of chosen)
+    if (row >= 0 && (rows[row + FLAGS]! & ABSENT) === 0) entries.push(rows, row, kind === 'resent' ? RESEND : ABSENT);
+  const { count } = entries;
+  await appendEntries(sql, collection, kind, entries.take());
+  if (kind === 'cleared') collection.garbage += count;
+  return count;
+}

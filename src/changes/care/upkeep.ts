@@ -1,0 +1,91 @@
+import { DeltamarkError } from '../../core/errors.ts';
+import {
+  type CollectionRef,
+  dropCollection,
+  listCollections,
+  noCollection,
+  refOf,
+  refTo,
+} from '../../ledger/collections.ts';
+import { compact, compactIfDue, dropIdleRuns } from '../../ledger/compaction.ts';
+import type { Context, Writing } from '../../ledger/context.ts';
+import { assertFree } from '../../ledger/endings.ts';
+import { activeParts, EXPIRY } from '../../ledger/parts.ts';
+import type { CompactionReport } from '../views.ts';
+
+const MOST_DAYS = 36_500;
+
+function writeExisting<T>(context: Context, ref: CollectionRef, body: (writing: Writing) => Promise<T>): Promise<T> {
+  const missing = (): never => {
+    throw noCollection(ref);
+  };
+  return context.write(ref, { missing }, (writing) => (writing.collection.holds ? body(writing) : missing()));
+}
+
+/** Removes a collection, and the runs that touched no other. Refuses while a run holds its lease. */
+export async function dropWithRuns(writing: Writing): Promise<void> {
+  const { sql, collection } = writing;
+  await assertFree(writing, await activeParts(sql, collection, 'extract'));
+  const theirs = 'ended_at IS NOT NULL AND id IN (SELECT run FROM parts WHERE collection = ?)';
+  const shared = 'SELECT 1 FROM parts WHERE run = runs.id AND collection <> ?';
+  await sql.run(`DELETE FROM runs WHERE ${theirs} AND NOT EXISTS (${shared})`, collection.id, collection.id);
+  await dropCollection(sql, collection);
+}
+
+export function reset(context: Context, ref: CollectionRef): Promise<void> {
+  return writeExisting(context, ref, dropWithRuns);
+}
+
+export async function setRetention(context: Context, ref: CollectionRef, days: number): Promise<void> {
+  if (!Number.isInteger(days) || days < 0 || days > MOST_DAYS) {
+    throw new DeltamarkError('USAGE', `History cannot be kept for ${days} days.`, {
+      hint: `Give a whole number from 0, which keeps none, to ${MOST_DAYS}.`,
+    });
+  }
+  await writeExisting(context, ref, async ({ collection, host }) => {
+    Object.assign(collection, { retentionDays: days, upkeepAt: host.now() });
+  });
+}
+
+export async function compactNow(
+  context: Context,
+  environment: string,
+  name: string | undefined,
+): Promise<CompactionReport> {
+  const refs =
+    name === undefined
+      ? (await context.store.read((sql) => listCollections(sql, environment))).map(refOf)
+      : [refTo(environment, name)];
+  const report = { collections: refs.length, runsDropped: 0, bytesFreed: 0 };
+  for (const ref of refs) {
+    const { runsDropped, bytesFreed } = await writeExisting(context, ref, async (writing) => {
+      const active = await activeParts(writing.sql, writing.collection, 'extract');
+      await assertFree(
+        writing,
+        active.filter(({ state }) => state === 'scanning'),
+      );
+      return compact(writing, 'always');
+    });
+    report.runsDropped += runsDropped;
+    report.bytesFreed += bytesFreed;
+  }
+  await context.store.shrink();
+  return report;
+}
+
+export async function upkeep(context: Context): Promise<void> {
+  const { store, host } = context;
+  for (const collection of await store.read((sql) => listCollections(sql))) {
+    if (collection.upkeepAt <= host.now()) await context.write(refOf(collection), { missing() {} }, compactIfDue);
+  }
+  await store.write({ lock: 'runs' }, async (sql) => {
+    const left = 'ended_at IS NULL AND holder IS NULL AND started_at < ?';
+    const active = 'SELECT 1 FROM parts WHERE run = runs.id AND active = 1';
+    await sql.run(
+      `UPDATE runs SET ended_at = ? WHERE ${left} AND NOT EXISTS (${active})`,
+      host.now(),
+      host.now() - EXPIRY,
+    );
+    await dropIdleRuns(sql, host.now());
+  });
+}

@@ -1,0 +1,168 @@
+import type { Change, Summary } from '../core/change.ts';
+import { DeltamarkError, messageOf } from '../core/errors.ts';
+import type { Value } from '../core/value.ts';
+import { readVersions } from '../ledger/blocks.ts';
+import { addressAt } from '../ledger/entries.ts';
+import type { FailureNote } from '../ledger/part-log.ts';
+import { deliver } from './deliver.ts';
+import type { ChangeSet } from './engine.ts';
+import type { Feed } from './feed.ts';
+import { isAwaited, notStaged, Outcomes, type Pick } from './outcomes.ts';
+import { findPage } from './pages.ts';
+import type { PartHandle } from './part-handle.ts';
+import type { DeliverOptions } from './public.ts';
+import { type Pace, Releaser } from './releaser.ts';
+import type { ChangeListing, StagedChange } from './staged-change.ts';
+import type { ChangePage, ChangeQuery } from './views.ts';
+
+const ONE_BY_ONE: Pace = { first: 1, most: 4096 };
+const IN_BULK: Pace = { first: 65_536, most: 262_144 };
+const LONGEST_REASON = 2000;
+
+function noteOf(reason: unknown, inDoubt = false): FailureNote {
+  return { reason: messageOf(reason).slice(0, LONGEST_REASON), inDoubt };
+}
+
+/** The changes that a run has staged over an extract. */
+export class StoredChanges<T> implements ChangeSet<T> {
+  readonly handle: PartHandle;
+  readonly #feed: Feed;
+  readonly #releaser: Releaser;
+  readonly #outcomes: Outcomes;
+  /** The indexes of the changes handed out here whose ids are those of earlier runs. */
+  readonly #retried = new Map<string, number>();
+  #hasFailures = false;
+
+  constructor(handle: PartHandle, feed: Feed) {
+    this.handle = handle;
+    this.#feed = feed;
+    this.#releaser = new Releaser(handle, feed.shelf.total);
+    this.#outcomes = new Outcomes(handle);
+  }
+
+  get listing(): ChangeListing {
+    return this.#feed.listing;
+  }
+
+  get summary(): Summary {
+    const { summary } = this.handle;
+    return summary.status === 'open' && this.#hasFailures ? { ...summary, status: 'undelivered' } : summary;
+  }
+
+  preview(): AsyncIterable<StagedChange[]> {
+    return this.#feed.preview();
+  }
+
+  async *release({ from, to } = { from: 0, to: Number.POSITIVE_INFINITY }): AsyncGenerator<StagedChange[]> {
+    if (this.#isPlan) return yield* this.#feed.preview(from, to);
+    for await (const window of this.#releaser.windows(from, Math.min(to, this.#feed.shelf.total), IN_BULK)) {
+      for await (const batch of this.#feed.read(window.indexes)) {
+        if (this.#releaser.isStale) await this.#releaser.checkFence();
+        this.#releaser.handOut(window, batch.length);
+        yield batch;
+      }
+    }
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>> {
+    if (this.#isPlan) return yield* this.#feed.changes<T>();
+    for await (const window of this.#releaser.windows(0, this.#feed.shelf.total, ONE_BY_ONE)) {
+      for await (const batch of this.#feed.read(window.indexes)) {
+        for (const staged of batch) {
+          const change = staged.parse() as Change<T>;
+          if (this.#indexIn(change.id!) === undefined) this.#retried.set(change.id!, staged.index);
+          if (this.#releaser.isStale) await this.#releaser.checkFence();
+          this.#releaser.handOut(window, 1);
+          yield change;
+        }
+      }
+    }
+  }
+
+  async releasePage(query: ChangeQuery): Promise<ChangePage> {
+    const { changes, next } = await findPage(this.#feed, query);
+    if (!this.#isPlan) {
+      const window = await this.#releaser.open(changes.map(({ index }) => index));
+      this.#releaser.handOut(window, window.indexes.length);
+    }
+    return { changes: changes.map((change) => change.parse()), next };
+  }
+
+  async deliver(send: (change: Change<T>) => unknown, options: DeliverOptions = {}): Promise<Summary> {
+    if (this.#isPlan) throw this.handle.refusal();
+    await deliver(this, send, options);
+    return this.summary;
+  }
+
+  async commit(change: Change<T>): Promise<void> {
+    await this.#record(this.#pick(change));
+  }
+
+  async commitKeys(keys: readonly Value[]): Promise<void> {
+    await this.#record(this.#outcomes.byKeys(keys));
+  }
+
+  commitAll(): Promise<void> {
+    return this.#record(async (log) => {
+      const unhanded = this.#releaser.unhanded();
+      const awaited = log.select(isAwaited);
+      return unhanded.size === 0 ? awaited : awaited.filter((index) => !unhanded.has(index));
+    });
+  }
+
+  async fail(change: Change<T>, reason: unknown, options: { inDoubt?: boolean } = {}): Promise<void> {
+    await this.#record(this.#pick(change), noteOf(reason, options.inDoubt));
+  }
+
+  async failKeys(failures: readonly { key: Value; reason: string; inDoubt?: boolean }[]): Promise<void> {
+    const picks = failures.map(({ key }) => this.#outcomes.byKeys([key]));
+    await Promise.all(failures.map(({ reason, inDoubt }, n) => this.#record(picks[n]!, noteOf(reason, inDoubt))));
+  }
+
+  /** Called when the run stops working in this process. */
+  finish(): Promise<void> {
+    return this.#releaser.finish();
+  }
+
+  get #isPlan(): boolean {
+    return this.handle.part.state === 'planned';
+  }
+
+  async #record(pick: Pick, failure?: FailureNote): Promise<void> {
+    let picked: readonly number[] = [];
+    const noting: Pick = async (log, writing) => {
+      const found = await pick(log, writing);
+      if (!(found instanceof DeltamarkError)) picked = found;
+      return found;
+    };
+    try {
+      await (failure ? this.#outcomes.fail(noting, failure) : this.#outcomes.commit(noting));
+    } catch (error) {
+      if (error instanceof DeltamarkError && ['RUN_SUPERSEDED', 'RUN_ENDED'].includes(error.code))
+        this.#releaser.reported(picked);
+      throw error;
+    }
+    this.#hasFailures ||= failure !== undefined;
+    this.#releaser.reported(picked);
+  }
+
+  #indexIn(id: string): number | undefined {
+    const own = `${this.handle.part.prefix}-`;
+    return id.startsWith(own) ? Number(id.slice(own.length)) : this.#retried.get(id);
+  }
+
+  /** A change is known by its id or, if that is an earlier run's and came by another way, by its key and its id. */
+  #pick({ id, key }: Change<T>): Pick {
+    const index = id === undefined ? undefined : this.#indexIn(id);
+    if (index !== undefined) return this.#outcomes.byIndex(index);
+    const byKey = this.#outcomes.byKeys([key]);
+    return async (log, writing) => {
+      const found = await byKey(log, writing);
+      if (found instanceof DeltamarkError || id === undefined) return found;
+      const [version] = await readVersions(writing.sql, writing.collection.id, [
+        addressAt(await log.entriesAt(writing.sql, found), 0),
+      ]);
+      return version!.note?.id === id ? found : notStaged(`the change ${id}`, this.handle.run, this.handle.ref.name);
+    };
+  }
+}

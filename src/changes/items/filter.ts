@@ -1,0 +1,98 @@
+import { Baseline } from '../../ledger/baseline.ts';
+import { assertHolds, type CollectionRef, findCollection } from '../../ledger/collections.ts';
+import type { Context, Writing } from '../../ledger/context.ts';
+import { endAbandoned } from '../../ledger/endings.ts';
+import { PartLog } from '../../ledger/part-log.ts';
+import { activeParts, createPart, type Part, parts } from '../../ledger/parts.ts';
+import { runs } from '../../ledger/runs.ts';
+import type { Activation } from '../activation.ts';
+import type { FilterOptions, Item } from '../public.ts';
+import { runEnded } from '../run-errors.ts';
+import { chunksOf } from './chunks.ts';
+import { type Chunk, Intake } from './intake.ts';
+import { findItemDoubts, NO_DOUBTS } from './item-doubts.ts';
+import { type Passed, sift } from './sift.ts';
+import { stageItems } from './stage-items.ts';
+
+/** Yields the changed items, a chunk at a time, each once it is staged. */
+export async function* filter<I extends Item>(
+  activation: Activation,
+  ref: CollectionRef,
+  items: Iterable<I> | AsyncIterable<I>,
+  options: FilterOptions & { checkFirst: boolean },
+): AsyncGenerator<I[]> {
+  const intake = new Intake(activation.context, options.ignorePropertyOrder === true);
+  const pass = async (chunk: Chunk<I>): Promise<I[]> => {
+    const passed = await (options.dryRun
+      ? preview(activation.context, ref, chunk, options)
+      : stage(activation, ref, chunk, options));
+    return passed.map(({ position }) => chunk.items[position]!);
+  };
+  const waiting: Chunk<I>[] = [];
+  for await (const some of chunksOf(items)) {
+    if (options.checkFirst) waiting.push(intake.take(some));
+    else yield await pass(intake.take(some));
+  }
+  for (let chunk = waiting.shift(); chunk; chunk = waiting.shift()) yield await pass(chunk);
+}
+
+function stage(
+  activation: Activation,
+  ref: CollectionRef,
+  chunk: Chunk<unknown>,
+  options: FilterOptions,
+): Promise<Passed[]> {
+  return activation.context.write(ref, {}, async (writing) => {
+    const { sql, collection } = writing;
+    assertHolds(collection, 'items');
+    collection.holds = 'items';
+    const part = await ownPart(writing, activation, options);
+    const doubts = options.settleDoubts ? await findItemDoubts(sql, collection, chunk, writing.logOf) : NO_DOUBTS;
+    const sifted = await sift(sql, collection, await writing.baseline(), chunk, {
+      ignorePropertyOrder: options.ignorePropertyOrder === true,
+      ...doubts,
+    });
+    await stageItems(writing, part, chunk, sifted, doubts);
+    return sifted.passed;
+  });
+}
+
+async function ownPart(writing: Writing, { row }: Activation, { settleDoubts }: FilterOptions): Promise<Part> {
+  const { sql, collection, host } = writing;
+  const own = await parts.get(sql, 'run = ? AND collection = ?', row.id, collection.id);
+  if (own?.active) {
+    if (settleDoubts) await parts.update(sql, own, { kind: 'settling-items' });
+    return own;
+  }
+  if (own || (await runs.get(sql, 'id = ?', row.id))?.endedAt !== null) throw runEnded(row.label);
+  // Only the doubts of runs that have ended can be cleared by this one.
+  if (settleDoubts) await endAbandoned(writing, await activeParts(sql, collection, 'settling-items'));
+  return createPart(sql, collection, host, {
+    run: row.id,
+    kind: settleDoubts ? 'settling-items' : 'items',
+    state: 'open',
+  });
+}
+
+function preview(
+  context: Context,
+  ref: CollectionRef,
+  chunk: Chunk<unknown>,
+  options: FilterOptions,
+): Promise<Passed[]> {
+  return context.store.read(async (sql) => {
+    const collection = await findCollection(sql, ref);
+    assertHolds(collection, 'items');
+    if (!collection) return chunk.firsts.map((position) => ({ position, before: null }));
+    const doubts = options.settleDoubts
+      ? await findItemDoubts(sql, collection, chunk, (part) => new PartLog(part).catchUp(sql))
+      : NO_DOUBTS;
+    const baseline = await Baseline.open(sql, collection);
+    return (
+      await sift(sql, collection, baseline, chunk, {
+        ignorePropertyOrder: options.ignorePropertyOrder === true,
+        ...doubts,
+      })
+    ).passed;
+  });
+}

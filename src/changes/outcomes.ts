@@ -1,0 +1,150 @@
+import { DeltamarkError } from '../core/errors.ts';
+import { quote, shellWord } from '../core/text.ts';
+import { commit } from '../ledger/commit.ts';
+import type { Writing } from '../ledger/context.ts';
+import { recordLateWrites } from '../ledger/doubts.ts';
+import { USER } from '../ledger/key-table.ts';
+import { COMMITTED, FAILED, type FailureNote, type PartLog, RELEASED, WITHDRAWN } from '../ledger/part-log.ts';
+import { outcomeOf, type Part } from '../ledger/parts.ts';
+import { appendSegment, rangesOf } from '../ledger/segments.ts';
+import { DIGEST_STRIDE, digestsOf } from './keys.ts';
+import type { PartHandle } from './part-handle.ts';
+import { describeKey } from './scan/bad-records.ts';
+
+/** Finds the indexes of released changes inside the transaction, or says why it cannot. */
+export type Pick = (log: PartLog, writing: Writing) => Promise<readonly number[] | DeltamarkError>;
+
+interface Request {
+  pick: Pick;
+  refusal?: DeltamarkError;
+}
+
+/** Released, and without an outcome. */
+export function isAwaited(state: number): boolean {
+  return (state & (RELEASED | COMMITTED | FAILED | WITHDRAWN)) === RELEASED;
+}
+
+export function notStaged(what: string, run: string, collection: string): DeltamarkError {
+  return new DeltamarkError(
+    'NOT_STAGED',
+    `Run ${shellWord(run)} has not released ${what} in ${quote(collection)}, so nothing of this call was recorded.`,
+    {
+      hint: 'Commit only what this same run returned for this collection, with each key of the same type and form.',
+      details: { run, collection },
+    },
+  );
+}
+
+/** Records what became of a part's released changes. */
+export class Outcomes {
+  readonly #handle: PartHandle;
+  /** The commits that the next transaction will make. */
+  #next: { requests: Request[]; done: Promise<void> } | undefined;
+
+  constructor(handle: PartHandle) {
+    this.#handle = handle;
+  }
+
+  byIndex(index: number): Pick {
+    return async (log) => (log.states[index]! & RELEASED ? [index] : this.#unknown(`change ${index}`));
+  }
+
+  /** All of the keys, or none. */
+  byKeys(keys: readonly unknown[]): Pick {
+    const digests = digestsOf(this.#handle.context.keySeed, outcomeOf(this.#handle.part).settings ?? {}, keys);
+    return async (log, { sql }) => {
+      const staged = await log.keys(sql);
+      const indexes: number[] = [];
+      for (let n = 0; n < keys.length; n++) {
+        const row = staged.find(digests, DIGEST_STRIDE * n);
+        if (row < 0 || (log.states[staged.rows[row + USER]!]! & RELEASED) === 0)
+          return this.#unknown(`the key ${describeKey(keys[n])}`);
+        indexes.push(staged.rows[row + USER]!);
+      }
+      return indexes;
+    };
+  }
+
+  /** Resolves once the commit is durable. Commits that arrive together share a transaction, and fail alone. */
+  async commit(pick: Pick): Promise<void> {
+    const request: Request = { pick };
+    this.#next ??= this.#startCommit();
+    this.#next.requests.push(request);
+    await this.#next.done;
+    if (request.refusal) throw request.refusal;
+  }
+
+  async fail(pick: Pick, failure: FailureNote): Promise<void> {
+    const refusal = await this.#handle.write({ durable: true }, async (writing, part) => {
+      const log = await writing.logOf(part);
+      const indexes = await this.#uncommitted(pick, log, writing, part);
+      if (indexes instanceof DeltamarkError) return indexes;
+      if (indexes.length === 0) return undefined;
+      if (part.state !== 'open') return this.#late(writing, part, failure.inDoubt ? ascending(indexes) : []);
+      const segment = {
+        kind: 'failed',
+        part: part.id,
+        ranges: rangesOf(ascending(indexes)),
+        note: JSON.stringify(failure),
+      } as const;
+      await appendSegment(writing.sql, writing.collection, segment);
+      return undefined;
+    });
+    if (refusal) throw refusal;
+  }
+
+  #startCommit(): { requests: Request[]; done: Promise<void> } {
+    const requests: Request[] = [];
+    const close = (): void => {
+      if (this.#next?.requests === requests) this.#next = undefined;
+    };
+    const done = this.#handle.write({ durable: true }, (writing, part) => {
+      close();
+      return this.#commitAll(writing, part, requests);
+    });
+    return { requests, done: done.finally(close) };
+  }
+
+  async #commitAll(writing: Writing, part: Part, requests: readonly Request[]): Promise<void> {
+    const log = await writing.logOf(part);
+    const accepted = new Map<Request, readonly number[]>();
+    for (const request of requests) {
+      const indexes = await this.#uncommitted(request.pick, log, writing, part);
+      if (indexes instanceof DeltamarkError) request.refusal = indexes;
+      else if (indexes.length > 0 || part.state === 'superseded') accepted.set(request, indexes);
+    }
+    if (accepted.size === 0) return;
+    const indexes = ascending(accepted.size === 1 ? [...accepted.values()][0]! : [...accepted.values()].flat());
+    if (part.state === 'open') return commit(writing, part, log, indexes);
+    const refusal = await this.#late(writing, part, indexes);
+    for (const [request, own] of accepted) if (own.length > 0 || part.committed === 0) request.refusal = refusal;
+  }
+
+  async #uncommitted(
+    pick: Pick,
+    log: PartLog,
+    writing: Writing,
+    part: Part,
+  ): Promise<readonly number[] | DeltamarkError> {
+    if (part.active && part.state !== 'open') return this.#handle.refusal(part);
+    const indexes = await pick(log, writing);
+    if (indexes instanceof DeltamarkError) return part.state === 'superseded' ? this.#handle.refusal(part) : indexes;
+    return indexes.filter((index) => (log.states[index]! & COMMITTED) === 0);
+  }
+
+  /** The destination may have taken these changes after a later run's, so their keys are in doubt once more. */
+  async #late(writing: Writing, part: Part, indexes: number[]): Promise<DeltamarkError> {
+    if (part.kind !== 'items') await recordLateWrites(writing, part, indexes);
+    return this.#handle.refusal(part);
+  }
+
+  #unknown(what: string): DeltamarkError {
+    return notStaged(what, this.#handle.run, this.#handle.ref.name);
+  }
+}
+
+/** Sorted, without repeats. */
+function ascending(indexes: readonly number[]): number[] {
+  if (indexes.every((index, n) => n === 0 || index > indexes[n - 1]!)) return indexes as number[];
+  return [...new Set(indexes)].sort((a, b) => a - b);
+}

@@ -1,0 +1,140 @@
+import { isLoose, recordLateWrites } from '../ledger/doubts.ts';
+import { COMMITTED, leavesDoubt, WITHDRAWN } from '../ledger/part-log.ts';
+import { parts } from '../ledger/parts.ts';
+import { appendSegment, rangesOf } from '../ledger/segments.ts';
+import type { PartHandle } from './part-handle.ts';
+
+/** A window that its consumer empties faster than this is followed by a larger one. */
+const BRISK_MILLISECONDS = 50;
+const FENCE_MILLISECONDS = 100;
+
+/** Changes that are recorded as released. The first `handed` of them have been handed out. */
+export interface Window {
+  readonly indexes: readonly number[];
+  handed: number;
+}
+
+/** How many changes the first window has, and the largest. */
+export interface Pace {
+  first: number;
+  most: number;
+}
+
+function isDue(state: number): boolean {
+  return (state & (COMMITTED | WITHDRAWN)) === 0;
+}
+
+/**
+ * Makes each release durable before its change is handed out. That is done a window ahead, sized to the consumer's
+ * speed, so that a fast one seldom waits for the disk and the death of a slow one puts few extra keys in doubt.
+ */
+export class Releaser {
+  readonly #handle: PartHandle;
+  readonly #open = new Set<Window>();
+  /** By index: whether this process has handed the change out, and knows of no outcome. */
+  readonly #out: Uint8Array;
+  #fencedAt = 0;
+
+  constructor(handle: PartHandle, total: number) {
+    this.#handle = handle;
+    this.#out = new Uint8Array(total);
+  }
+
+  /** Whether the fence has to be checked again before a change is handed out: the consumer may have been away. */
+  get isStale(): boolean {
+    return this.#fencedAt === 0 || performance.now() - this.#fencedAt > FENCE_MILLISECONDS;
+  }
+
+  async checkFence(): Promise<void> {
+    if ((await this.#handle.reload()).state !== 'open') throw this.#handle.refusal();
+    this.#fenced();
+  }
+
+  /** The uncommitted changes in [from, to). What is left of a window when the consumer stops is recalled. */
+  async *windows(from: number, to: number, { first, most }: Pace): AsyncGenerator<Window> {
+    for (let [next, size] = [from, first]; next < to; ) {
+      const candidates = Array.from({ length: Math.min(size, to - next) }, (_, n) => next + n);
+      next += candidates.length;
+      const window = await this.open(candidates);
+      const opened = performance.now();
+      try {
+        yield window;
+      } finally {
+        await this.#close(window);
+      }
+      size = performance.now() - opened < BRISK_MILLISECONDS ? Math.min(most, 4 * size) : Math.max(first, size >> 1);
+    }
+  }
+
+  /** Records those of the ascending indexes that are not committed as released. */
+  async open(candidates: readonly number[]): Promise<Window> {
+    const indexes = await this.#handle.write({ durable: true }, async (writing, part) => {
+      if (part.state !== 'open') return part.state === 'committed' ? [] : undefined;
+      const { states } = await writing.logOf(part);
+      const due = candidates.filter((index) => isDue(states[index]!));
+      if (due.length > 0)
+        await appendSegment(writing.sql, writing.collection, {
+          kind: 'released',
+          part: part.id,
+          ranges: rangesOf(due),
+        });
+      await parts.update(writing.sql, part, { touchedAt: writing.host.now() });
+      return due;
+    });
+    if (!indexes) throw this.#handle.refusal();
+    this.#fenced();
+    const window = { indexes, handed: 0 };
+    this.#open.add(window);
+    return window;
+  }
+
+  /** To be called just before the window's next changes go out. */
+  handOut(window: Window, count: number): void {
+    if (!this.#open.has(window)) throw this.#handle.refusal();
+    for (const end = window.handed + count; window.handed < end; ) this.#out[window.indexes[window.handed++]!] = 1;
+    if (window.handed === window.indexes.length) this.#open.delete(window);
+  }
+
+  /** The ledger has been told what became of these changes, if only late. */
+  reported(indexes: readonly number[]): void {
+    for (const index of indexes) this.#out[index] = 0;
+  }
+
+  /** Recorded as released, but still here. */
+  unhanded(): Set<number> {
+    return new Set([...this.#open].flatMap(({ indexes, handed }) => indexes.slice(handed)));
+  }
+
+  /** Recalls what was not handed out. If the part was superseded meanwhile, what is still out may have landed late. */
+  async finish(): Promise<void> {
+    for (const window of this.#open) await this.#close(window);
+    if (!this.#out.includes(1)) return;
+    await this.#handle.write({ durable: true }, async (writing, part) => {
+      if (part.active) return;
+      const log = await writing.logOf(part);
+      await recordLateWrites(
+        writing,
+        part,
+        log.select((state) => isLoose(state) && leavesDoubt(state)).filter((index) => this.#out[index]),
+      );
+    });
+    this.#out.fill(0);
+  }
+
+  async #close(window: Window): Promise<void> {
+    if (!this.#open.delete(window) || window.handed === window.indexes.length) return;
+    const ranges = rangesOf(window.indexes.slice(window.handed));
+    const recall = this.#handle.writeWhile('open', { durable: false }, ({ sql, collection }, part) =>
+      appendSegment(sql, collection, { kind: 'recalled', part: part.id, ranges }),
+    );
+    // Without the recall these keys stay in doubt, which is safe, and the reason for stopping is not masked.
+    await recall.catch(() => {});
+  }
+
+  #fenced(): void {
+    this.#fencedAt = performance.now();
+    setImmediate(() => {
+      this.#fencedAt = 0;
+    });
+  }
+}

@@ -1,0 +1,28 @@
+import { DeltamarkError } from '../core/errors.ts';
+import type { Notice } from '../core/notice.ts';
+import { quote } from '../core/text.ts';
+import type { RecordSource } from '../formats/source.ts';
+import type { FindOptions } from './options.ts';
+import { keyRequired } from './scan/key-required.ts';
+import { givenKey, type Remembered, settleTerms, type Terms } from './terms.ts';
+
+/** The terms of a run against a collection. Refuses a run that has no key, or expects a baseline in vain. */
+export async function termsFor(
+  source: RecordSource<unknown>,
+  options: FindOptions,
+  remembered: Remembered,
+  location: string,
+): Promise<{ terms: Terms; notices: Notice[] }> {
+  // A baseline that was emptied on purpose is still a baseline.
+  if (options.expectBaseline && !remembered.settings.established) {
+    throw new DeltamarkError(
+      'NO_BASELINE',
+      `The collection ${quote(remembered.name)} has no baseline in ${location}.`,
+      {
+        hint: 'Check --store, --env and the name, or restore the ledger. For a first run, leave out --expect-baseline.',
+      },
+    );
+  }
+  if (!givenKey(options) && !remembered.settings.key) throw await keyRequired(source, options);
+  return settleTerms(options, remembered);
+}

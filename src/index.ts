@@ -1,0 +1,23 @@
+// The library's public names. Each is kept for good.
+export { type LedgerOptions, openLedger } from './app/open-ledger.ts';
+export { diff } from './changes/diff.ts';
+export type { CompareOptions, FindOptions, Progress, Reject } from './changes/options.ts';
+export type {
+  Changes,
+  DeliverOptions,
+  Differences,
+  FilterOptions,
+  Item,
+  Ledger,
+  Records,
+  Run,
+} from './changes/public.ts';
+export type { Change, Findings, Op, Problem, RunStatus, Summary } from './core/change.ts';
+export { DeltamarkError, type ErrorCode } from './core/errors.ts';
+export type { Limits } from './core/limits.ts';
+export type { Notice } from './core/notice.ts';
+export type { Rules } from './core/rules.ts';
+export { ExactNumber, type Fields, type Value } from './core/value.ts';
+export type { Profile } from './formats/profile.ts';
+export { type ReadOptions, readRecords } from './formats/read-records.ts';
+export type { RecordSource } from './formats/source.ts';

@@ -1,0 +1,90 @@
+import { Baseline } from './baseline.ts';
+import { DAY, DEFAULT_RETENTION_DAYS, UPKEEP_INTERVAL } from './collections.ts';
+import type { Writing } from './context.ts';
+import { endAbandoned } from './endings.ts';
+import { EXPIRY, outcomeOf, type Part, parts } from './parts.ts';
+import { repack } from './repack.ts';
+import { NO_PART } from './segments.ts';
+import type { Sql } from './store.ts';
+
+export interface Compacted {
+  runsDropped: number;
+  bytesFreed: number;
+}
+
+/** Blocks are repacked unasked once this share of the baseline's size has become garbage. */
+const GARBAGE_SHARE = 0.25;
+const NOTHING: Compacted = { runsDropped: 0, bytesFreed: 0 };
+
+export async function compactIfDue(writing: Writing): Promise<void> {
+  const { collection, host } = writing;
+  // Without history there is no reason to wait.
+  if (host.now() >= collection.upkeepAt || collection.retentionDays === 0) await compact(writing, 'if-worth-it');
+}
+
+/** Ends abandoned parts, drops the history that has expired, and repacks. Leaves a collection alone while it is scanned. */
+export async function compact(writing: Writing, repacking: 'always' | 'if-worth-it'): Promise<Compacted> {
+  const { sql, collection, host } = writing;
+  const findActive = (): Promise<Part[]> =>
+    parts.all(sql, "collection = ? AND active = 1 AND kind <> 'lease'", collection.id);
+  await endAbandoned(writing, await findActive());
+  const active = await findActive();
+  if (active.some(({ state }) => state === 'scanning')) return NOTHING;
+  collection.upkeepAt = host.now() + UPKEEP_INTERVAL;
+
+  // An open part over items still has to learn what others did since it began.
+  const horizon = Math.min(...active.filter(({ kind }) => kind !== 'extract').map(({ stamp }) => stamp));
+  const expired = await expiredParts(writing, horizon);
+  if (expired.length > 0 || repacking === 'always') await Baseline.fold(sql, collection);
+  const ids = expired.map(({ id }) => id);
+  const size = 'RETURNING length(entries) + length(indexes) AS bytes';
+  const freed = [
+    ...(await sql.allIn<{ bytes: number }>(`DELETE FROM segments WHERE part IN (?) ${size}`, [], ids)),
+    ...(await sql.all<{ bytes: number }>(
+      `DELETE FROM segments WHERE collection = ? AND part = ${NO_PART} AND seq <= ? ${size}`,
+      collection.id,
+      Math.min(collection.foldedSeq, horizon),
+    )),
+  ];
+  if (freed.length > 0) collection.trimmedSeq = collection.foldedSeq;
+  await sql.allIn('DELETE FROM parts WHERE id IN (?) RETURNING 1', [], ids);
+  for (const part of expired) collection.garbage += garbageOf(part);
+
+  let bytesFreed = freed.reduce((sum, { bytes }) => sum + bytes, 0);
+  if (repacking === 'always' || collection.garbage > GARBAGE_SHARE * collection.live)
+    bytesFreed += await repack(writing);
+  const orphans = 'ended_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM parts WHERE run = runs.id)';
+  const dropped = await sql.allIn(
+    `DELETE FROM runs WHERE ${orphans} AND id IN (?) RETURNING 1`,
+    [],
+    [...new Set(expired.map(({ run }) => run))],
+  );
+  return { runsDropped: dropped.length + (await dropIdleRuns(sql, host.now())), bytesFreed };
+}
+
+/** A part that ended with changes out is kept at least as long as an open one, in case word of them comes late. */
+async function expiredParts({ sql, collection, host }: Writing, horizon: number): Promise<Part[]> {
+  const before = host.now() - collection.retentionDays * DAY;
+  const old = await parts.all(sql, 'collection = ? AND active = 0 AND touched_at <= ?', collection.id, before);
+  const unneeded = old.filter((part) => part.committed === part.staged || host.now() - part.touchedAt > EXPIRY);
+  if (horizon === Number.POSITIVE_INFINITY) return unneeded;
+  const recent = await sql.all<{ part: number }>(
+    'SELECT DISTINCT part FROM segments WHERE collection = ? AND seq > ?',
+    collection.id,
+    horizon,
+  );
+  const needed = new Set(recent.map(({ part }) => part));
+  return unneeded.filter(({ id }) => !needed.has(id));
+}
+
+/** The versions that the part replaced, and those of its own that never entered the baseline. */
+function garbageOf(part: Part): number {
+  const { updated, deleted } = outcomeOf(part).findings;
+  return 2 * (updated + deleted) + part.staged - part.committed;
+}
+
+/** Runs that belong to no collection, or no longer do, are kept for the default retention. */
+export function dropIdleRuns(sql: Sql, now: number): Promise<number> {
+  const idle = 'COALESCE(ended_at, started_at) < ? AND NOT EXISTS (SELECT 1 FROM parts WHERE run = runs.id)';
+  return sql.run(`DELETE FROM runs WHERE ${idle}`, now - DEFAULT_RETENTION_DAYS * DAY);
+}
