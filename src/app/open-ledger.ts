@@ -54,12 +54,6 @@ export async function openEngine({ store, environment, create = true }: EngineOp
 }
 
 /** Opens a ledger, and makes it if there is none. Close it when you are done. */
-export async function openLedger({ store, environment }: LedgerOptions = {}): Promise<Ledger> {
-  const engine = await openEngine({ store, environment });
-  return {
-    environment: engine.environment,
-    run: (body) => engine.run(body),
-    clearChanges: (collection, items) => engine.clearChanges(collection, items),
-    close: () => engine.close(),
-  };
+export function openLedger({ store, environment }: LedgerOptions = {}): Promise<Ledger> {
+  return openEngine({ store, environment });
 }

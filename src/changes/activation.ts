@@ -7,4 +7,6 @@ export interface Activation {
   readonly context: Context;
   readonly row: RunRow;
   readonly leases: Leases;
+  /** This handle started or applied the run, and is the one that the run's `holder` stands for. */
+  isHolder: boolean;
 }

@@ -10,10 +10,11 @@ import type { PartHandle } from './part-handle.ts';
 
 /** Opens a plan or a held part, under the lease. Whatever could have moved the baseline has superseded it. */
 export async function applyPart(
-  { row, leases }: Activation,
+  activation: Activation,
   handle: PartHandle,
   options: { waitSeconds?: number },
 ): Promise<void> {
+  const { row, leases } = activation;
   await whenFree(options, () =>
     handle.write({ durable: true }, async (writing, part) => {
       const { sql, collection, host } = writing;
@@ -28,6 +29,7 @@ export async function applyPart(
     }),
   );
   if (handle.part.state !== 'open') throw handle.refusal();
+  activation.isHolder = true;
   leases.keep(handle);
 }
 

@@ -56,7 +56,7 @@ export class StoredChanges<T> implements ChangeSet<T> {
   async *release({ from, to } = { from: 0, to: Number.POSITIVE_INFINITY }): AsyncGenerator<StagedChange[]> {
     if (this.#isPlan) return yield* this.#feed.preview(from, to);
     for await (const window of this.#releaser.windows(from, Math.min(to, this.#feed.shelf.total), IN_BULK)) {
-      for await (const batch of this.#feed.read(window.indexes)) {
+      for await (const batch of this.#feed.read(window.indexes, window.doubted)) {
         if (this.#releaser.isStale) await this.#releaser.checkFence();
         this.#releaser.handOut(window, batch.length);
         yield batch;

@@ -45,6 +45,8 @@ export interface Hold {
 }
 
 export interface EngineRun extends Run {
+  /** When this handle resumed the run, whoever started it was still at work on it. */
+  readonly working: boolean;
   findChanges<T = Fields>(collection: string, records: Records<T>, options?: FindOptions): Promise<ChangeSet<T>>;
   /** The changes that this run staged earlier, perhaps in another process. Refuses a held or superseded run. */
   changes(collection?: string): Promise<ChangeSet>;

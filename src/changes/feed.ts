@@ -42,10 +42,10 @@ class ShelvedChange implements StagedChange {
   readonly #shelf: Shelf;
   readonly #retriedId: string | undefined;
 
-  constructor({ index, op, inDoubt, before, after, note }: Version, shelf: Shelf) {
+  constructor({ index, op, inDoubt, before, after, note }: Version, shelf: Shelf, doubted = false) {
     this.index = index;
     this.op = op;
-    this.inDoubt = inDoubt;
+    this.inDoubt = inDoubt || doubted;
     this.changed = note?.changed ?? NO_FIELDS;
     this.before = before && shelf.layouts.raw(before);
     this.after = after && shelf.layouts.raw(after);
@@ -93,8 +93,8 @@ export class Feed implements ChangeFeed {
     }
   }
 
-  /** The changes with these ascending indexes, in batches of bounded size. */
-  async *read(indexes: readonly number[]): AsyncGenerator<StagedChange[]> {
+  /** The changes with these ascending indexes, in batches of bounded size. Those in `doubted` are flagged so. */
+  async *read(indexes: readonly number[], doubted?: ReadonlySet<number>): AsyncGenerator<StagedChange[]> {
     const { shelf } = this;
     for (let done = 0; done < indexes.length; done += BATCH_CHANGES) {
       const entries = await shelf.entriesAt(indexes.slice(done, done + BATCH_CHANGES));
@@ -105,7 +105,9 @@ export class Feed implements ChangeFeed {
           addresses.push(address);
           bytes += address.length;
         }
-        yield (await shelf.versions.read(addresses)).map((version) => new ShelvedChange(version, shelf));
+        yield (await shelf.versions.read(addresses)).map(
+          (version) => new ShelvedChange(version, shelf, doubted?.has(version.index)),
+        );
       }
     }
   }

@@ -78,17 +78,16 @@ export class LedgerEngine implements Engine {
       report: null,
       problem: null,
     };
-    if (dryRun) return new LedgerRun(context, { ...values, id: 0 }, true);
-    const row = await this.store.write({ lock: 'runs', durable: false }, async (sql) => {
+    if (dryRun) return new LedgerRun(context, { ...values, id: 0 }, 'dry');
+    return this.store.write({ lock: 'runs', durable: false }, async (sql) => {
       const known =
         id === undefined ? undefined : await runs.get(sql, 'environment = ? AND label = ?', environment, label);
-      return known ?? runs.insert(sql, values);
+      return new LedgerRun(context, known ?? (await runs.insert(sql, values)), known ? 'resumed' : 'started');
     });
-    return new LedgerRun(context, row);
   }
 
   async resumeRun(id: string): Promise<EngineRun> {
-    return new LedgerRun(this.context, await findRun(this.context, this.environment, id));
+    return new LedgerRun(this.context, await findRun(this.context, this.environment, id), 'resumed');
   }
 
   async feedOf(run: string, collection?: string): Promise<ChangeFeed> {

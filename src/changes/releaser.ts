@@ -12,6 +12,8 @@ const FENCE_MILLISECONDS = 100;
 export interface Window {
   readonly indexes: readonly number[];
   handed: number;
+  /** Those that an earlier attempt of the same run may have delivered. */
+  readonly doubted: ReadonlySet<number>;
 }
 
 /** How many changes the first window has, and the largest. */
@@ -68,10 +70,12 @@ export class Releaser {
 
   /** Records those of the ascending indexes that are not committed as released. */
   async open(candidates: readonly number[]): Promise<Window> {
+    const doubted = new Set<number>();
     const indexes = await this.#handle.write({ durable: true }, async (writing, part) => {
       if (part.state !== 'open') return part.state === 'committed' ? [] : undefined;
       const { states } = await writing.logOf(part);
       const due = candidates.filter((index) => isDue(states[index]!));
+      for (const index of due) if (leavesDoubt(states[index]!)) doubted.add(index);
       if (due.length > 0)
         await appendSegment(writing.sql, writing.collection, {
           kind: 'released',
@@ -83,7 +87,7 @@ export class Releaser {
     });
     if (!indexes) throw this.#handle.refusal();
     this.#fenced();
-    const window = { indexes, handed: 0 };
+    const window = { indexes, handed: 0, doubted };
     this.#open.add(window);
     return window;
   }

@@ -63,7 +63,9 @@ export async function leaveRunOpen(activation: Activation): Promise<void> {
   const leased = activation.leases.drop();
   for (const handle of leased)
     await handle.write({ durable: true }, ({ sql }, part) => parts.update(sql, part, NO_LEASE)).catch(unlessSuperseded);
-  if (activation.row.holder !== null) await updateRun(activation, { holder: null });
+  const { holder } = activation.row;
+  if (holder !== null && (activation.isHolder || activation.context.host.isDead(holder)))
+    await updateRun(activation, { holder: null });
 }
 
 /** A part that is gone with its collection needs no ending. */

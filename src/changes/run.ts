@@ -26,6 +26,7 @@ import { storedFeed } from './stored-feed.ts';
 /** A run's handle in this process. A dry run has no row in the ledger. */
 export class LedgerRun implements EngineRun {
   readonly id: string;
+  readonly working: boolean;
   readonly #activation: Activation;
   readonly #dry: boolean;
   readonly #dryRuns: Summary[] = [];
@@ -34,10 +35,11 @@ export class LedgerRun implements EngineRun {
   /** By collection. */
   readonly #itemOutcomes = new Map<string | undefined, Outcomes>();
 
-  constructor(context: Context, row: RunRow, dry = false) {
+  constructor(context: Context, row: RunRow, how: 'started' | 'resumed' | 'dry') {
     this.id = row.label;
-    this.#activation = { context, row, leases: new Leases() };
-    this.#dry = dry;
+    this.#activation = { context, row, leases: new Leases(), isHolder: how === 'started' };
+    this.#dry = how === 'dry';
+    this.working = how === 'resumed' && row.holder !== null && !context.host.isDead(row.holder);
   }
 
   async findChanges<T = Fields>(
