@@ -8,7 +8,7 @@ import { toSource } from '../../src/formats/objects.ts';
 import { parseBatches } from '../../src/formats/parse-batches.ts';
 import { readRecords } from '../../src/formats/read-records.ts';
 import { workspace } from '../support/command.ts';
-import { readContent, readInputs, refusal } from './support.ts';
+import { all, readContent, readInputs, refusal } from './support.ts';
 import { workbook } from './workbook.ts';
 
 const RECORDS = [
@@ -24,12 +24,6 @@ const SAMPLES = {
 };
 const CSV = SAMPLES.delimited;
 const context = { key: [], limits: DEFAULT_LIMITS, notice() {}, progress() {} };
-
-async function all(iterable) {
-  const items = [];
-  for await (const item of iterable) items.push(item);
-  return items;
-}
 
 describe.each(Object.entries(SAMPLES))('%s', (format, content) => {
   test.each(['t', 't.csv', 't.JSON', 't.jsonl', 't.xml', 't.xlsx', 't.gz'])('is recognized as %s', async (name) => {

@@ -3,7 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { ExactNumber } from '../../src/core/value.ts';
 import { readJson } from '../../src/formats/json/read.ts';
 import { readJsonLines } from '../../src/formats/json/read-lines.ts';
-import { readContent, readWith, refusal } from './support.ts';
+import { readRecords } from '../../src/formats/read-records.ts';
+import { all, readContent, readWith, refusal } from './support.ts';
 
 const TWO = [{ id: 1 }, { id: 2 }];
 const key = ['id'];
@@ -105,6 +106,18 @@ test.each([
       code: 'BAD_INPUT',
     });
   }
+});
+
+test.each([
+  ['t.json', '[{"id":1,"a":NaN}]', /no NaN/],
+  ['t.json', '// Monday\n[]', /no comments/],
+  ['t.json', '[{"id":1},]', /no comma before/],
+  ['t.json', '{"items":[{"id":1}],\n}', /no comma before/],
+  ['t.jsonl', "{'id': 1}", /Python/],
+  ['t.jsonl', '{"id":1},\n{"id":2}', /no comma follows/],
+  ['t.jsonl', '{"id":"NaN, ] // None', /^Correct/],
+])('the hint for %s with %j names the cause', async (name, text, expected) => {
+  expect((await refusal(all(readRecords({ name, bytes: Buffer.from(text) })))).hint).toMatch(expected);
 });
 
 describe('JSON Lines', () => {

@@ -46,6 +46,12 @@ export const refusal = (reading) =>
     },
   );
 
+export async function all(iterable) {
+  const items = [];
+  for await (const item of iterable) items.push(item);
+  return items;
+}
+
 async function gather(key, limits, open) {
   const result = { records: [], lines: [], notices: [], malformed: [], progress: [] };
   const context = {

@@ -2,6 +2,7 @@ import { parseJson } from '../../core/json.ts';
 import { escapeControls } from '../../core/text.ts';
 import { isFields, type Value } from '../../core/value.ts';
 import { type Codec, MalformedRecord } from '../source.ts';
+import { mendHint } from './mend-hint.ts';
 
 /** Parses one JSON object. Whoever produced the raw record has checked its nesting. */
 export const jsonCodec: Codec = {
@@ -9,13 +10,14 @@ export const jsonCodec: Codec = {
   model: 'json',
   columns: undefined,
   parse(bytes, start, end) {
+    const text = bytes.toString('utf8', start, end);
     let value: Value;
     try {
-      value = parseJson(bytes.toString('utf8', start, end), Number.POSITIVE_INFINITY);
+      value = parseJson(text, Number.POSITIVE_INFINITY);
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
       const fault = escapeControls(error.message.replace(/ in JSON| \(line .*|, .*is not valid JSON$/gs, ''));
-      throw new MalformedRecord(`the record is not valid JSON (${fault})`, 'Correct the record at its source.');
+      throw new MalformedRecord(`the record is not valid JSON (${fault})`, mendHint(text));
     }
     if (isFields(value)) return value;
     throw new MalformedRecord(

@@ -3,6 +3,7 @@ import { quote } from '../../core/text.ts';
 import { CUT_OFF_HINT, INCOMPLETE, type Scan, skipSpace } from '../scan.ts';
 import { jsonCodec } from './codec.ts';
 import type { ArrayFinder } from './find-array.ts';
+import { mendHint } from './mend-hint.ts';
 import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
@@ -29,8 +30,6 @@ interface Container {
 }
 
 type Expected = 'value' | 'name' | 'colon' | 'separator' | 'end';
-
-const MEND_HINT = 'Correct the document at its source.';
 
 /** Checks the grammar of everything around the records, and adds the records to the scan unread. */
 export class JsonWalker {
@@ -178,6 +177,8 @@ export class JsonWalker {
 
   #unexpected(bytes: Buffer, at: number, wanted: string): DeltamarkError {
     const found = bytes.toString('utf8', at, Math.min(this.#scan.endOfLine(at), at + 200));
-    return this.#scan.error(at, `the JSON has ${quote(found, 30)} where ${wanted} should be`, MEND_HINT);
+    const afterComma = !this.#empty && (this.#expected === 'name' || this.#open.at(-1)?.closer === CLOSE_ARRAY);
+    const hint = mendHint(afterComma && this.#expected !== 'separator' ? `,${found}` : found);
+    return this.#scan.error(at, `the JSON has ${quote(found, 30)} where ${wanted} should be`, hint);
   }
 }
