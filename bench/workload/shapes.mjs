@@ -57,7 +57,7 @@ export const XML = {
     `  <customer>${COLUMNS.map((name) => `<${name}>${customer[name]}</${name}>`).join('')}</customer>`,
 };
 
-const WIDTHS = [9, 8, 9, 26, 16, 20, 9, 3, 7, 10, 25, 36];
+const WIDTHS = [9, 8, 9, 35, 16, 20, 9, 3, 7, 10, 25, 36];
 
 export const FIXED = {
   ...LINES,

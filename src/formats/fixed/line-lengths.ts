@@ -43,9 +43,8 @@ export class LineLengths {
       if (length === usual) continue;
       if (size === usual && this.#options.positions === undefined) throw this.#paddedByBytes(lines[row]!);
       if (length < usual && rows.unterminated && row === count - 1 && this.#short === 0) return true;
-      const line = rowBytes(rows, row);
       if (length < usual) this.#short++;
-      else if (length - (line.length - Buffer.byteLength(line.toString().trimEnd())) <= usual) continue;
+      else if (length - paddingBefore(bytes, spans[2 * row + 1]!) <= usual) continue;
       this.#uneven++;
       this.#firstUneven ||= lines[row]!;
     }
@@ -70,6 +69,13 @@ export class LineLengths {
       'Say what the positions count: set "positions" in the profile to "bytes" or to "characters".',
     );
   }
+}
+
+/** No line is blank, so this stays within one. */
+function paddingBefore(bytes: Buffer, end: number): number {
+  let start = end;
+  while (bytes[start - 1] === 0x20 || bytes[start - 1] === 0x09) start--;
+  return end - start;
 }
 
 /** Counts the bytes that start no character, four at a time. */
