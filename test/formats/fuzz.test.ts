@@ -4,8 +4,9 @@ import { expect, test } from 'vitest';
 import { DeltamarkError } from '../../src/core/errors.ts';
 import { readFixed } from '../../src/formats/fixed/read.ts';
 import { readXlsx } from '../../src/formats/xlsx/read.ts';
+import { zip } from '../support/zip.mjs';
 import { readContent, readTable } from './support.ts';
-import { workbook, workbookParts, zip } from './workbook.ts';
+import { workbook, workbookParts } from './workbook.ts';
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 250);
 

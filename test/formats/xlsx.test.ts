@@ -3,8 +3,9 @@ import fc from 'fast-check';
 import { readSheet } from 'read-excel-file/node';
 import { describe, expect, test } from 'vitest';
 import { readXlsx } from '../../src/formats/xlsx/read.ts';
+import { zip } from '../support/zip.mjs';
 import { readTable } from './support.ts';
-import { workbook, workbookParts, zip } from './workbook.ts';
+import { workbook, workbookParts } from './workbook.ts';
 
 const read = (bytes, options = {}) => readTable(bytes, { reader: readXlsx, ...options });
 const ROWS = [
