@@ -16,6 +16,22 @@ const UNREADABLE = [
   ],
 ] as const;
 
+const UNREADABLE_TEXT = [
+  [
+    /^(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])/i,
+    'a web page',
+    'A download may have given a login or error page. To read it as XML, pass --input-format xml.',
+  ],
+  [
+    /^(<\?[^>]*>\s*)*<(Workbook\s[^>]*:office:spreadsheet|table[^>]*>\s*<(thead|tbody|tr[^>]*>\s*<t[dh])[\s>])/,
+    'a spreadsheet in HTML or XML',
+    'Open it in a spreadsheet program and save it as .xlsx or CSV.',
+  ],
+] as const;
+
+/** A header such as `[ID],[DAY]` or `{ID};{DAY}` does not match. */
+const JSON_START = /^(\{\s*["}]|\[\s*(\{\s*["}]|["[]|(null|-?[\d.]+)\s*,|\]\s*$))/;
+
 const SAMPLE_BYTES = 256 * 1024;
 
 /** The format that a profile names or implies. */
@@ -29,10 +45,11 @@ export function isWorkbook({ bytes, name }: InputWindow): boolean {
   const start = bytes.toString('hex', 0, 16);
   const unreadable = UNREADABLE.find(([pattern]) => pattern.test(start));
   if (unreadable === undefined) return start.startsWith('504b0304');
-  throw new DeltamarkError('BAD_INPUT', `${name} is ${unreadable[1]}, which cannot be read.`, {
-    hint: unreadable[2],
-    details: { input: name },
-  });
+  throw refuse(name, unreadable[1], unreadable[2]);
+}
+
+function refuse(input: string, what: string, hint: string): DeltamarkError {
+  return new DeltamarkError('BAD_INPUT', `${input} cannot be read: it is ${what}.`, { hint, details: { input } });
 }
 
 /** The format of a text input. Content decides where it is plain, and the extension otherwise. */
@@ -44,20 +61,13 @@ export function detectFormat({ bytes, name }: InputWindow): Format {
   const firstLine = lineEnd < 0 ? text : text.slice(0, lineEnd);
   const hasMoreLines = lineEnd >= 0 && text.slice(lineEnd).trim() !== '';
 
-  if (/^(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])/i.test(text)) {
-    throw new DeltamarkError('BAD_INPUT', `${name} is a web page, not an extract.`, {
-      hint: 'A download may have given a login or error page. To read it as XML, pass --input-format xml.',
-      details: { input: name },
-    });
-  }
+  const unreadable = UNREADABLE_TEXT.find(([pattern]) => pattern.test(text));
+  if (unreadable) throw refuse(name, unreadable[1], unreadable[2]);
   if (firstLine.includes('\0') || isBinary(bytes.subarray(0, 4096))) {
-    throw new DeltamarkError('BAD_INPUT', `${name} is not text, and no workbook.`, {
-      hint: 'Check that this is the extract. If it is text, name its --encoding and --input-format.',
-      details: { input: name },
-    });
+    throw refuse(name, 'not text, and no workbook', 'If it is text after all, name its --encoding and --input-format.');
   }
   if (isXml(text, firstLine)) return 'xml';
-  if (/^(\[\s*(\{\s*["}]|\]\s*$)|\{\s*["}])/.test(text) || (named?.startsWith('json') && /^[[{]/.test(text))) {
+  if (JSON_START.test(text) || (named?.startsWith('json') && /^[[{]/.test(text))) {
     if (hasMoreLines && isJson(firstLine) && (text.startsWith('{') || named === 'jsonl')) return 'jsonl';
     const isDocument = text.startsWith('[') || (hasMoreLines && /[[{]\s*$/.test(firstLine));
     return named === 'jsonl' && !isDocument ? 'jsonl' : 'json';

@@ -67,7 +67,7 @@ export class RecordPathErrors {
 
   takenAsEmpty(lists: readonly string[]): Notice {
     const message =
-      `${this.#input} was read as having no records, since all it holds is an empty list at ${listed(lists)}. ` +
+      `${this.#input} was read as having no records, since the list at ${listed(lists)} is empty. ` +
       'Name their place with --records, so that an error message cannot pass for an empty extract.';
     return { code: 'records-chosen', message };
   }

@@ -43,12 +43,23 @@ test.each(['<ID>,<DAY>\n1,2\n', '[ID],[DAY]\n1,2\n', '{ID};{DAY}\n1;2\n'])('%j i
 
 test.each([
   ['<!DOCTYPE html><html><body>Log in</body></html>', /web page/],
+  ['<table border="1">\n<tr><td>id</td></tr></table>', /spreadsheet in HTML/],
   ['%PDF-1.7', /PDF/],
   [Buffer.from('d0cf11e0a1b11ae1', 'hex'), /old Excel/],
   [Buffer.from('28b52ffd0000', 'hex'), /not with gzip/],
   [Buffer.from('89504e470d0a1a0a0000000d4948445200000001', 'hex'), /not text/],
 ])('what is no extract is named: %s', async (content, expected) => {
   expect((await refusal(readContent(content, { name: 't.csv' }))).message).toMatch(expected);
+});
+
+test.each(['[["id"],[1]]', '[1,2]', '[null,{"id":1}]'])('%s is JSON with bad records, not a header', async (text) => {
+  expect((await readContent(text)).malformed[0].reason).toMatch(/not an object/);
+});
+
+test('a footer is refused with the setting that skips it', async () => {
+  const bytes = Buffer.from(`${CSV}\n(2 rows affected)\n`);
+  expect((await refusal(all(readRecords(bytes)))).hint).toMatch(/"totalsRow": true/);
+  expect(await all(readRecords(bytes, { totalsRow: true }))).toEqual(RECORDS);
 });
 
 describe('gzip', () => {

@@ -63,7 +63,7 @@ describe('the records', () => {
 
   test('are not silently none beside an error', async () => {
     const result = await readContent('{"error":"busy","warnings":[]}', { key });
-    expect(result.notices[0].message).toMatch(/empty.*"warnings".*--records/);
+    expect(result.notices[0].message).toMatch(/"warnings" is empty.*--records/);
   });
 });
 

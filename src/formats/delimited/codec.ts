@@ -1,3 +1,4 @@
+import { formatCount, plural } from '../../core/text.ts';
 import type { Fields } from '../../core/value.ts';
 import { type Codec, MalformedRecord } from '../source.ts';
 import { BROKEN_QUOTE, type DelimitedLayout, splitCells } from './cells.ts';
@@ -22,7 +23,7 @@ export function delimitedCodec(layout: DelimitedLayout): Codec {
     const row = bytes.toString('utf8', start, end);
     const count = splitCells(row, layout, cells, width);
     if (count === BROKEN_QUOTE) throw brokenQuote();
-    if (count !== width) throw ragged(count, width, salvage(row, count));
+    if (count !== width) throw ragged(row, count, width, salvage(row, count));
     for (const position of blank) {
       if (cells[position]!.trim() === '') continue;
       throw new MalformedRecord(
@@ -46,12 +47,15 @@ export function brokenQuote(): MalformedRecord {
   );
 }
 
-function ragged(count: number, width: number, salvaged: Fields): MalformedRecord {
-  return new MalformedRecord(
-    `the row has ${count} ${count === 1 ? 'cell' : 'cells'}, but the header has ${width}`,
-    count > width
-      ? 'Put quotes around a cell that holds the delimiter, or name the right one with --delimiter.'
-      : 'Give the row a cell for every column, and put quotes around a cell that holds a line break.',
-    salvaged,
-  );
+function ragged(row: string, count: number, width: number, salvaged: Fields): MalformedRecord {
+  const reason = `the row has ${plural(count, 'cell')}, but the header has ${formatCount(width)}`;
+  return new MalformedRecord(reason, raggedHint(row, count, width), salvaged);
+}
+
+function raggedHint(row: string, count: number, width: number): string {
+  if (row.includes('\\"')) return 'Export it with a quote inside a cell written twice (""), not after a backslash.';
+  if (count > width)
+    return 'Put quotes around a cell that holds the delimiter, or name the right one with --delimiter.';
+  const footer = count === 1 ? ' To skip a footer in the last row, set "totalsRow": true in a --profile.' : '';
+  return `Give the row a cell for every column, and put quotes around a cell that holds a line break.${footer}`;
 }

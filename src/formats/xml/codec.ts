@@ -1,7 +1,7 @@
 import { type Fields, getField, isFields, setField, type Value } from '../../core/value.ts';
 import { type Codec, MalformedRecord } from '../source.ts';
 import { type Attributes, isDeclaration, namespaceOf, type Scope, scopeWithin, withoutPrefix } from './names.ts';
-import { createParser, type Parser, WELL_FORMED_HINT, XmlFault } from './syntax.ts';
+import { createParser, mendHint, type Parser, XmlFault } from './syntax.ts';
 
 const SCHEMA_INSTANCE = 'http://www.w3.org/2001/XMLSchema-instance';
 const BLANK = /^[ \t\r\n]*$/;
@@ -41,7 +41,7 @@ export function xmlCodec(namespaces: Scope): Codec {
       } catch (error) {
         builder = undefined;
         if (!(error instanceof XmlFault)) throw error;
-        throw new MalformedRecord(`the record is not well-formed XML (${error.message})`, WELL_FORMED_HINT);
+        throw new MalformedRecord(`the record is not well-formed XML (${error.message})`, mendHint(error.message));
       }
     },
   };

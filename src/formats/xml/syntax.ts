@@ -14,7 +14,13 @@ export class XmlFault extends Error {
   }
 }
 
-export const WELL_FORMED_HINT = 'Correct the XML at its source. In text, & must be written &amp; and < must be &lt;.';
+/** The way forward for what the parser found. */
+export function mendHint(fault: string): string {
+  if (fault.includes('only one root')) return 'Put one element around the records, or give each document as an input.';
+  if (fault === 'disallowed character') return 'XML allows no control characters. Remove them at the source.';
+  if (fault === 'undefined entity') return 'XML knows no HTML entities. Write the character, or its number: &#160;.';
+  return 'Correct the XML at its source. In text, & must be written &amp; and < must be &lt;.';
+}
 
 /** A parser that throws `XmlFault`. It knows only the five entities of XML itself, and never fetches anything. */
 export function createParser(): Parser {

@@ -4,7 +4,7 @@ import type { Codec } from '../source.ts';
 import { xmlCodec } from './codec.ts';
 import { type Attributes, type Scope, scopeWithin, withoutPrefix } from './names.ts';
 import type { Outline } from './outline.ts';
-import { createParser, type Parser, WELL_FORMED_HINT, XmlFault } from './syntax.ts';
+import { createParser, mendHint, type Parser, XmlFault } from './syntax.ts';
 
 const LESS = 0x3c;
 const GREATER = 0x3e;
@@ -174,7 +174,7 @@ export class XmlWalker {
 
   #malformed(position: number, fault: string, linesOn = 0): DeltamarkError {
     const line = this.#scan.lineAt(position) + linesOn;
-    return this.#scan.error(position, `the XML is not well formed (${fault})`, WELL_FORMED_HINT, 'BAD_INPUT', { line });
+    return this.#scan.error(position, `the XML is not well formed (${fault})`, mendHint(fault), 'BAD_INPUT', { line });
   }
 }
 
