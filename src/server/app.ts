@@ -1,0 +1,109 @@
+import { STATUS_CODES } from 'node:http';
+import { type Context, Hono, type MiddlewareHandler } from 'hono';
+import { routePath } from 'hono/route';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { identify } from './access.ts';
+import type { ConsoleFile } from './console-files.ts';
+import { type AppEnv, Dispatcher, type DispatcherParts } from './dispatcher.ts';
+import { describeApi } from './openapi.ts';
+import { type Addresses, checkHostAndOrigin } from './origin.ts';
+import { refusal, troubleOf } from './refusal.ts';
+import type { Reporter } from './reporter.ts';
+import type { RouteGroups } from './route.ts';
+
+export interface AppParts extends DispatcherParts {
+  routes: RouteGroups;
+  consoleFiles: ReadonlyMap<string, ConsoleFile>;
+  addresses: Addresses;
+  version: string;
+}
+
+const HEADERS = Object.entries({
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-resource-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'same-origin',
+  'cache-control': 'no-store',
+});
+
+export function createApp(parts: AppParts): Hono<AppEnv> {
+  const { engine, reporter } = parts;
+  const app = new Hono<AppEnv>();
+  app.onError(answerWithProblem);
+  app.use(observe(reporter));
+  app.use((c, next) => {
+    for (const [name, value] of HEADERS) c.header(name, value);
+    checkHostAndOrigin(c.req.header('host'), c.req.header('origin'), parts.addresses);
+    return next();
+  });
+
+  const document = JSON.stringify(describeApi(parts.routes, parts.version));
+  const { registry } = reporter.metrics;
+  app.get('/healthz', (c) => c.json({ status: 'ok' }));
+  app.get('/readyz', async (c) => {
+    // The store's own message would tell its address to a caller without a token.
+    const failure = await engine.store
+      .read((sql) => sql.get('select 1 from tokens limit 1'))
+      .then(() => undefined, troubleOf);
+    c.var.logged.detail = failure?.detail;
+    return failure ? c.json({ status: 'unavailable' }, 503) : c.json({ status: 'ok' });
+  });
+  app.get('/openapi.json', (c) => c.body(document, 200, { 'content-type': 'application/json' }));
+  app.get('/metrics', async (c) => c.body(await registry.metrics(), 200, { 'content-type': registry.contentType }));
+  for (const [path, { bytes, headers }] of parts.consoleFiles) app.get(path, (c) => c.body(bytes, 200, headers));
+
+  const dispatcher = new Dispatcher(parts);
+  const routes = Object.values(parts.routes).flat();
+  const patternOf = (path: string): string => path.replace('{run}', ':run');
+  for (const route of routes) app.on(route.method, patternOf(route.path), (c) => dispatcher.answer(route, c));
+  app.all('/v1/*', async (c, next) => {
+    await identify(c.req.header('authorization'), engine.store, parts.adminSecret);
+    return next();
+  });
+  for (const [path, methods] of methodsByPath(routes)) {
+    app.all(patternOf(path), (c) => {
+      c.header('allow', methods.join(', '));
+      throw refusal('METHOD_NOT_ALLOWED', `This route does not take ${c.req.method}.`, `Use ${methods.join(' or ')}.`);
+    });
+  }
+  app.all('*', () => {
+    throw refusal('NO_SUCH_ROUTE', 'The service has no such route.', 'See /openapi.json for those it has.');
+  });
+  return app;
+}
+
+function methodsByPath(routes: readonly { path: string; method: string }[]): Map<string, string[]> {
+  const methods = new Map<string, string[]>();
+  for (const { path, method } of routes) methods.set(path, [...(methods.get(path) ?? []), method.toUpperCase()]);
+  return methods;
+}
+
+/** Logs no query and no body, since keys and values are the users' data. */
+function observe({ log, metrics }: Reporter): MiddlewareHandler<AppEnv> {
+  return async (c, next) => {
+    const started = performance.now();
+    c.set('logged', {});
+    metrics.underWay.inc();
+    await next();
+    metrics.underWay.dec();
+    const elapsed = performance.now() - started;
+    const labels = { method: c.req.method, route: routePath(c).replace(':run', '{run}'), status: c.res.status };
+    metrics.requests.observe(labels, elapsed / 1000);
+    const routine = labels.status < 400 && !labels.route.startsWith('/v1');
+    const level = labels.status >= 500 ? 'error' : routine ? 'debug' : 'info';
+    log[level]({ ...labels, ms: Math.round(elapsed), ...c.var.logged }, 'request');
+  };
+}
+
+function answerWithProblem(error: unknown, c: Context<AppEnv>): Response {
+  const { trace, ...problem } = troubleOf(error);
+  const { status, code, detail, retryable } = problem;
+  Object.assign(c.var.logged, { code, trace, detail: status >= 500 ? detail : undefined });
+  if (status === 401) c.header('www-authenticate', 'Bearer');
+  if (retryable) c.header('retry-after', '1');
+  const body = JSON.stringify({ type: 'about:blank', title: STATUS_CODES[status], ...problem });
+  return c.body(body, status as ContentfulStatusCode, { 'content-type': 'application/problem+json' });
+}

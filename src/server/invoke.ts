@@ -1,0 +1,43 @@
+import { z } from '@hono/zod-openapi';
+import type { Engine } from '../changes/engine.ts';
+import { stringifyJson } from '../core/json.ts';
+import type { Caller } from './access.ts';
+import type { Payload } from './payload.ts';
+import type { Route, RouteRequest } from './route.ts';
+import { type QueryValues, readJsonBody, validate } from './validation.ts';
+
+/** A request that was let in, as plain data that can go to another thread. */
+export interface Call {
+  route: string;
+  caller: Caller;
+  environment: string;
+  run: string;
+  query: QueryValues;
+  /** The JSON body, or the files. */
+  payloads: Payload[];
+}
+
+const NO_QUERY = z.strictObject({});
+
+export function validateQuery(route: Route, query: QueryValues): unknown {
+  return validate(route.query ?? NO_QUERY, query, 'query');
+}
+
+/** Resolves to the JSON of the reply, or to undefined if the route has none. */
+export async function invoke(
+  route: Route,
+  call: Call,
+  context: { engine: Engine } & Pick<RouteRequest<unknown, unknown>, 'signal' | 'announce'>,
+): Promise<Uint8Array<ArrayBuffer> | undefined> {
+  const reply = await route.handle({
+    engine: context.engine.inEnvironment(call.environment),
+    caller: call.caller,
+    run: call.run,
+    query: validateQuery(route, call.query),
+    body: route.body && validate(route.body, await readJsonBody(call.payloads[0]!), 'body'),
+    files: call.payloads,
+    signal: context.signal,
+    announce: context.announce,
+  });
+  return route.reply && new TextEncoder().encode(stringifyJson(reply));
+}

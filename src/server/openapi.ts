@@ -1,0 +1,70 @@
+import { OpenAPIHono, type RouteConfig, z } from '@hono/zod-openapi';
+import type { Route, RouteGroups } from './route.ts';
+import { problemDocument } from './schemas.ts';
+
+const environment = z.string().optional().describe("For an administrator's token: the environment to work in.");
+const file = z.string().openapi({ format: 'binary' });
+
+const OPEN_ROUTES = {
+  '/healthz': ['health', 'Whether the process answers', 'application/json'],
+  '/readyz': ['readiness', 'Whether the store answers too', 'application/json'],
+  '/metrics': ['metrics', 'Prometheus metrics', 'text/plain'],
+  '/openapi.json': ['openApi', 'This document', 'application/json'],
+} as const;
+
+export function describeApi(groups: RouteGroups, version: string): object {
+  const api = new OpenAPIHono();
+  const registry = api.openAPIRegistry;
+  registry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
+  for (const [tag, routes] of Object.entries(groups)) {
+    for (const route of routes) registry.registerPath(describeRoute(route, tag));
+  }
+  for (const [path, [operationId, summary, type]] of Object.entries(OPEN_ROUTES)) {
+    const responses = { 200: { description: 'OK', content: { [type]: { schema: {} } } } };
+    registry.registerPath({ method: 'get', path, operationId, summary, tags: ['Service'], security: [], responses });
+  }
+  return api.getOpenAPI31Document({
+    openapi: '3.1.0',
+    info: {
+      title: 'deltamark',
+      version,
+      description: 'Finds what changed in a keyed data set, and remembers a change as done only once it was delivered.',
+    },
+    servers: [{ url: '.' }],
+    security: [{ token: [] }],
+  });
+}
+
+function describeRoute(route: Route, tag: string): RouteConfig {
+  const success: RouteConfig['responses'] = route.reply
+    ? { [route.status ?? 200]: { description: 'OK', content: { 'application/json': { schema: route.reply } } } }
+    : { 204: { description: 'Done' } };
+  return {
+    method: route.method,
+    path: route.path,
+    operationId: route.id,
+    summary: route.summary,
+    description: route.description,
+    tags: [tag],
+    'x-access': route.access,
+    request: {
+      params: route.path.includes('{run}') ? z.object({ run: z.string() }) : undefined,
+      query: z.object({ ...route.query?.shape, environment }),
+      body: describeBody(route),
+    },
+    responses: {
+      ...success,
+      default: { description: 'A problem', content: { 'application/problem+json': { schema: problemDocument } } },
+    },
+  };
+}
+
+function describeBody({ body, files }: Route): NonNullable<RouteConfig['request']>['body'] {
+  if (body) return { required: !body.safeParse({}).success, content: { 'application/json': { schema: body } } };
+  if (!files) return undefined;
+  const form = { 'multipart/form-data': { schema: z.object(Object.fromEntries(files.map((name) => [name, file]))) } };
+  return {
+    required: true,
+    content: files.length === 1 ? { 'application/octet-stream': { schema: file }, ...form } : form,
+  };
+}

@@ -1,0 +1,92 @@
+import { DeltamarkError } from '../../core/errors.ts';
+import { didYouMean, quote } from '../../core/text.ts';
+import type { PipelineProblem, StepOutline } from '../../pipeline/summary.ts';
+import { refusal } from '../refusal.ts';
+import type { Reporter } from '../reporter.ts';
+import { type Catalog, type CatalogEntry, nextTime, type Schedule } from './catalog.ts';
+import type { Launcher } from './launcher.ts';
+
+const RELOAD_MS = 10_000;
+
+export interface PipelineView {
+  name: string;
+  file: string;
+  description: string | undefined;
+  schedule: (Schedule & { nextAt: string | null }) | undefined;
+  steps: StepOutline[];
+  problems: PipelineProblem[];
+  running: string | undefined;
+}
+
+/** The service's pipelines, which all work in its own environment. Without a catalog it has none. */
+export class Pipelines {
+  readonly #environment: string;
+  readonly #catalog: Catalog | undefined;
+  readonly #launcher: Launcher;
+  #reloads: NodeJS.Timeout | undefined;
+
+  constructor(environment: string, catalog: Catalog | undefined, launcher: Launcher) {
+    this.#environment = environment;
+    this.#catalog = catalog;
+    this.#launcher = launcher;
+  }
+
+  /** Keeps the schedules from now on, and follows the folder's changes. */
+  async follow(reporter: Reporter): Promise<void> {
+    const catalog = this.#catalog;
+    if (!catalog) return;
+    const reload = async (): Promise<void> => this.#launcher.follow(await catalog.read());
+    await reload();
+    this.#reloads = setInterval(
+      () => reload().catch((error) => reporter.trouble(error, 'schedules not updated')),
+      RELOAD_MS,
+    );
+  }
+
+  async list(environment: string): Promise<PipelineView[]> {
+    const entries = await this.#entries(environment);
+    const running = await this.#launcher.running(entries.map(({ name }) => name));
+    return entries.map(({ name, file, outline, problems, schedule }) => ({
+      name,
+      file,
+      description: outline?.description,
+      schedule: schedule && { ...schedule, nextAt: nextTime(schedule, Date.now())?.toISOString() ?? null },
+      steps: outline?.steps ?? [],
+      problems,
+      running: running.get(name),
+    }));
+  }
+
+  /** Resolves to the run's id once the ledger has the run. With `apply`, it delivers that held run's changes. */
+  async start(environment: string, name: string, apply?: string): Promise<string> {
+    const entries = await this.#entries(environment);
+    const entry = entries.find((one) => one.name === name && one.outline) ?? entries.find((one) => one.name === name);
+    if (!entry) {
+      const names = entries.map((one) => one.name);
+      const hint = apply
+        ? `Only that pipeline can deliver the changes. Where it lives, run: deltamark run FILE --apply ${apply}`
+        : `${didYouMean(name, names)}GET /v1/pipelines lists those of the --pipelines folder.`;
+      throw new DeltamarkError('NOT_FOUND', `This service runs no pipeline named ${quote(name)}.`, { hint });
+    }
+    if (!entry.outline) throw invalid(entry);
+    const run = await this.#launcher.start(entry, apply);
+    if (run) return run;
+    throw refusal('PIPELINE_BUSY', `The pipeline ${quote(name)} is running already.`, 'Try again when it has ended.');
+  }
+
+  stop(): Promise<void> {
+    clearInterval(this.#reloads);
+    return this.#launcher.stop();
+  }
+
+  async #entries(environment: string): Promise<readonly CatalogEntry[]> {
+    return this.#catalog && environment === this.#environment ? this.#catalog.read() : [];
+  }
+}
+
+function invalid({ name, problems }: CatalogEntry): DeltamarkError {
+  const { file, line, message } = problems.find(({ severity }) => severity === 'error')!;
+  return new DeltamarkError('INVALID_CONFIG', `The pipeline ${quote(name)} is invalid. ${file}:${line}: ${message}`, {
+    hint: 'Correct the file; the service reads it again by itself. GET /v1/pipelines lists all its problems.',
+  });
+}

@@ -1,0 +1,64 @@
+import type { z } from '@hono/zod-openapi';
+import type { Engine, EngineRun } from '../changes/engine.ts';
+import type { Caller } from './access.ts';
+import type { Payload } from './payload.ts';
+import type { RunEvent } from './webhook.ts';
+
+/**
+ * Where a route's handler runs. SQLite calls and scans block their thread, so the main thread does neither, and reads
+ * have a thread apart from writes, which may have to wait for a scan's transaction.
+ */
+export type Lane = 'main' | 'read' | 'write' | 'scan';
+
+export interface RouteRequest<Query, Body> {
+  /** In the request's environment. */
+  engine: Engine;
+  caller: Caller;
+  /** The `{run}` of the path. */
+  run: string;
+  query: Query;
+  body: Body;
+  /** In the order of the route's `files`. */
+  files: Payload[];
+  signal: AbortSignal;
+  announce(event: RunEvent): void;
+}
+
+/** One declaration gives a route's validation, its access check, its thread and its part of the OpenAPI document. */
+export interface Route<Query = unknown, Body = unknown> {
+  /** The OpenAPI `operationId`. */
+  id: string;
+  method: 'get' | 'post';
+  path: string;
+  summary: string;
+  description?: string;
+  access: 'read' | 'write';
+  /** What a read-only token can do instead. */
+  readOnlyHint?: string;
+  lane: Lane;
+  query?: z.ZodType<Query> & z.ZodObject;
+  body?: z.ZodType<Body>;
+  /** The field names of the files that it takes. */
+  files?: readonly string[];
+  /** Without one, the answer is 204. */
+  reply?: z.ZodType;
+  status?: 202;
+  handle(request: RouteRequest<Query, Body>): Promise<unknown>;
+}
+
+/** The routes by the heading they stand under. */
+export type RouteGroups = Readonly<Record<string, readonly Route[]>>;
+
+export function defineRoute<Query, Body>(route: Route<Query, Body>): Route {
+  return route;
+}
+
+/** Runs `body` on a run that outlives the request: the ledger holds it, so any replica can take the next one. */
+export async function withRun<T>(engine: Engine, id: string, body: (run: EngineRun) => Promise<T>): Promise<T> {
+  const run = await engine.resumeRun(id);
+  try {
+    return await body(run);
+  } finally {
+    await run.leaveOpen();
+  }
+}

@@ -1,0 +1,66 @@
+import { z } from '@hono/zod-openapi';
+import { diff } from '../../changes/diff.ts';
+import type { ChangeFeed } from '../../changes/engine.ts';
+import type { ChangePage, ChangeQuery } from '../../changes/views.ts';
+import { suggestProfile } from '../../formats/suggest-profile.ts';
+import { defineRoute } from '../route.ts';
+import { changeFilter, changePage, findings, notices, repeatable } from '../schemas.ts';
+import { compareOptionsOf, compareQuery, inputOf, profileOf, profileQuery, recordsOf } from './read-options.ts';
+
+/** A page ends early once its records take this much. */
+const PAGE_BYTES = 16 * 1024 * 1024;
+
+export const compareRoutes = [
+  defineRoute({
+    id: 'profileFile',
+    method: 'post',
+    path: '/v1/profile',
+    summary: 'Show how a file is read, and suggest keys',
+    description: 'Looks at the start of the file, and stores nothing.',
+    access: 'read',
+    lane: 'scan',
+    query: z.strictObject({ ...profileQuery.shape, key: repeatable('A key field, if it is known already.') }),
+    files: ['file'],
+    reply: z.object({
+      profile: z.record(z.string(), z.unknown()).describe('The settings that were detected or given.'),
+      fields: z.array(z.string()),
+      keys: z.array(z.array(z.string())).describe('Keys that tell the sampled records apart, likeliest first.'),
+      sampled: z.int(),
+      complete: z.boolean().describe('Whether the sample is the whole file.'),
+      notices,
+    }),
+    handle: ({ query, files }) => suggestProfile(inputOf(files[0]!), profileOf(query), query.key ?? []),
+  }),
+  defineRoute({
+    id: 'diffFiles',
+    method: 'post',
+    path: '/v1/diff',
+    summary: 'Compare two files',
+    description: 'Stores nothing, so a further page takes the files again. The summary counts all changes.',
+    access: 'read',
+    lane: 'scan',
+    query: z.strictObject({ ...compareQuery.shape, ...profileQuery.shape, ...changeFilter }),
+    files: ['old', 'new'],
+    reply: z.object({ summary: findings, ...changePage.shape }),
+    async handle({ query, files, signal }) {
+      const [older, newer] = files.map((file) => recordsOf(file, query));
+      const differences = await diff(older!, newer!, { ...compareOptionsOf(query), signal });
+      return { summary: differences.summary, ...(await pageOf(differences, query)) };
+    },
+  }),
+];
+
+async function pageOf(feed: ChangeFeed, { op, field, cursor = '0', limit }: ChangeQuery): Promise<ChangePage> {
+  const changes: ChangePage['changes'] = [];
+  const from = Number(cursor);
+  let bytes = 0;
+  for await (const batch of feed.preview()) {
+    for (const change of batch) {
+      if (change.index < from || (op && change.op !== op) || (field && !change.changed.includes(field))) continue;
+      if (changes.length === limit || bytes > PAGE_BYTES) return { changes, next: String(change.index) };
+      changes.push(change.parse());
+      for (const record of [change.before, change.after]) bytes += record ? record.end - record.start : 0;
+    }
+  }
+  return { changes, next: null };
+}

@@ -1,0 +1,132 @@
+import { z } from '@hono/zod-openapi';
+import type { EngineRun } from '../../changes/engine.ts';
+import type { FindOptions } from '../../changes/options.ts';
+import type { Summary } from '../../core/change.ts';
+import { DeltamarkError, kindOf } from '../../core/errors.ts';
+import { defineRoute, withRun } from '../route.ts';
+import { changeFilter, changePage, collectionName, flag, key, optionalCollection, summary } from '../schemas.ts';
+import { compareOptionsOf, compareQuery, profileQuery, recordsOf } from './read-options.ts';
+
+const findQuery = z.strictObject({
+  collection: collectionName,
+  ...compareQuery.shape,
+  ...profileQuery.shape,
+  clearRules: flag('Drop the rules that the collection remembers.'),
+  allowDeletes: flag('Turn the delete guard off.'),
+  maxDeletes: z
+    .string()
+    .regex(/^(\d+|\d+(\.\d+)?%)$/, 'must be a count or a share, such as 100 or 5%')
+    .optional()
+    .describe("Replaces the delete guard's thresholds: a count, or a share such as `5%`."),
+  allowRespelling: flag('Turn the respelling guard off.'),
+  expectBaseline: flag('Fail rather than treat every record as new.'),
+  wait: z.coerce
+    .number()
+    .min(0)
+    .max(600)
+    .optional()
+    .describe('Seconds to wait for a collection that another run holds.'),
+  dryRun: flag('Only count the changes; store nothing.'),
+  plan: flag('Stage the changes, and release them only after approval.'),
+  adopt: flag('Take the input as the baseline and release nothing.'),
+});
+
+const failure = z.strictObject({
+  key,
+  reason: z.string().default('The client reported a failure.'),
+  inDoubt: z.boolean().optional().describe('Nobody knows whether the destination took it, as after a timeout.'),
+});
+
+export const extractRoutes = [
+  defineRoute({
+    id: 'findChanges',
+    method: 'post',
+    path: '/v1/runs/{run}/find-changes',
+    summary: 'Compare an extract with the baseline',
+    description:
+      'Stages adds, updates and deletes. If a guard holds the run, `status` is `held` and `problem` says why.',
+    access: 'write',
+    lane: 'scan',
+    query: findQuery,
+    files: ['file'],
+    reply: summary,
+    handle: ({ engine, run, query, files, signal, announce }) =>
+      withRun(engine, run, async (open) => {
+        const { collection } = query;
+        const about = { environment: engine.environment, run, collection };
+        try {
+          const options = { ...findOptionsOf(query), signal };
+          return (await open.findChanges(collection, recordsOf(files[0]!, query), options)).summary;
+        } catch (error) {
+          if (!(error instanceof DeltamarkError) || query.dryRun) throw error;
+          const { code, message, hint } = error;
+          if (kindOf(error) === 'input') announce({ event: 'run.failed', ...about, problem: { code, message, hint } });
+          if (code !== 'RUN_HELD') throw error;
+          const held = await summaryOf(open, collection);
+          announce({ event: 'run.held', ...about, problem: held.problem });
+          return held;
+        }
+      }),
+  }),
+  defineRoute({
+    id: 'fetchChanges',
+    method: 'get',
+    path: '/v1/runs/{run}/changes',
+    summary: 'Fetch a page of changes to deliver',
+    description: 'Records them as released. Fetching a page again is harmless. 409 if the run is held or superseded.',
+    access: 'write',
+    readOnlyHint: 'Fetching changes releases them. To look at them, use /v1/runs/{run}/preview.',
+    lane: 'write',
+    query: z.strictObject({ collection: optionalCollection, ...changeFilter }),
+    reply: changePage,
+    handle: ({ engine, run, query }) =>
+      withRun(engine, run, async (open) => (await open.changes(query.collection)).releasePage(query)),
+  }),
+  defineRoute({
+    id: 'commitRun',
+    method: 'post',
+    path: '/v1/runs/{run}/commit',
+    summary: 'Commit changes that were fetched and delivered',
+    description: 'A change that was never fetched is never committed. 409 if the run is held or superseded.',
+    access: 'write',
+    lane: 'write',
+    body: z.strictObject({
+      collection: optionalCollection,
+      keys: z
+        .array(key)
+        .optional()
+        .describe('Commit only these. Without it: all that were fetched and have not failed.'),
+      failed: z.array(failure).optional().describe('Changes that the destination did not take.'),
+    }),
+    reply: summary,
+    handle: ({ engine, run, body: { collection, keys, failed } }) =>
+      withRun(engine, run, async (open) => {
+        const named = collection ?? (await summaryOf(open, undefined)).collection;
+        if (failed?.length) await (await open.changes(named)).failKeys(failed);
+        await (keys ? open.commitKeys(named, keys) : open.commitAll(named));
+        return summaryOf(open, named);
+      }),
+  }),
+];
+
+function findOptionsOf(query: z.output<typeof findQuery>): FindOptions {
+  const { clearRules, allowDeletes, maxDeletes, allowRespelling, expectBaseline, wait, dryRun, plan, adopt } = query;
+  return {
+    ...compareOptionsOf(query),
+    ...{ clearRules, allowDeletes, allowRespelling, expectBaseline, dryRun, plan, adopt },
+    maxDeletes:
+      maxDeletes === undefined || maxDeletes.endsWith('%') ? (maxDeletes as `${number}%`) : Number(maxDeletes),
+    waitSeconds: wait,
+  };
+}
+
+async function summaryOf(run: EngineRun, collection: string | undefined): Promise<Summary> {
+  const found = (await run.summaries()).filter((one) => collection === undefined || one.collection === collection);
+  if (found.length === 1) return found[0]!;
+  if (found.length > 1) {
+    throw new DeltamarkError('USAGE', `Run ${run.id} has several collections.`, { hint: 'Name one in "collection".' });
+  }
+  throw new DeltamarkError('NOT_STAGED', `Run ${run.id} has staged nothing there.`, {
+    hint: 'Check "collection", and call find-changes or filter-changes first.',
+  });
+}

@@ -1,0 +1,116 @@
+import { z } from '@hono/zod-openapi';
+import { DeltamarkError } from '../../core/errors.ts';
+import { quote } from '../../core/text.ts';
+import type { Pipelines } from '../pipelines/pipelines.ts';
+import { defineRoute, type Route } from '../route.ts';
+import { optionalCollection, runView } from '../schemas.ts';
+import type { Threads } from '../threads/threads.ts';
+
+const step = z.object({
+  name: z.string(),
+  type: z.string(),
+  local: z.string().optional().describe('Why the step cannot be spread over machines, if it cannot.'),
+  branches: z.record(z.string(), z.array(z.unknown())).describe('Nested steps, by the name of their list.'),
+});
+
+const pipeline = z
+  .object({
+    name: z.string(),
+    file: z.string().describe('Its name in the pipelines folder.'),
+    description: z.string().optional(),
+    schedule: z.object({ cron: z.string(), timezone: z.string(), nextAt: z.iso.datetime().nullable() }).optional(),
+    steps: z.array(step),
+    problems: z.array(
+      z.object({
+        file: z.string(),
+        line: z.int(),
+        column: z.int(),
+        severity: z.enum(['error', 'warning']),
+        message: z.string(),
+      }),
+    ),
+    running: z.string().optional().describe('The run that is under way, on any replica.'),
+    lastRun: runView.optional(),
+  })
+  .openapi('Pipeline');
+
+export function pipelineRoutes(pipelines: Pipelines): Route[] {
+  return [
+    defineRoute({
+      id: 'listPipelines',
+      method: 'get',
+      path: '/v1/pipelines',
+      summary: 'List the pipelines that the service runs in this environment',
+      access: 'read',
+      lane: 'main',
+      reply: z.object({ pipelines: z.array(pipeline) }),
+      async handle({ engine }) {
+        const views = [];
+        for (const view of await pipelines.list(engine.environment)) {
+          const { runs } = await engine.listRuns({ kind: 'pipeline', name: view.name, limit: 1 });
+          views.push({ ...view, lastRun: runs[0] });
+        }
+        return { pipelines: views };
+      },
+    }),
+    defineRoute({
+      id: 'runPipeline',
+      method: 'post',
+      path: '/v1/pipelines/run',
+      summary: 'Run a pipeline now',
+      description: 'Answers once the run has started; follow it at `/v1/runs/{run}`. 409 if it is running already.',
+      access: 'write',
+      lane: 'main',
+      body: z.strictObject({ pipeline: z.string().describe('Its name, as listed.') }),
+      status: 202,
+      reply: z.object({ run: z.string() }),
+      handle: async ({ engine, body }) => ({ run: await pipelines.start(engine.environment, body.pipeline) }),
+    }),
+  ];
+}
+
+/** Approval commits nothing: it lets the changes go to whoever delivers them. */
+export function approvalRoute(pipelines: Pipelines, threads: Threads): Route {
+  return defineRoute({
+    id: 'approveRun',
+    method: 'post',
+    path: '/v1/runs/{run}/approve',
+    summary: 'Approve a held run or a plan',
+    description:
+      "Commits nothing. A pipeline's run is delivered by that pipeline, at once. Any other run is opened, " +
+      'for a client to fetch and commit or for `deltamark apply`. 409 if the baseline has moved.',
+    access: 'write',
+    lane: 'main',
+    body: z.strictObject({ collection: optionalCollection }),
+    reply: z.object({
+      run: z.string().describe('The run that delivers the changes.'),
+      deliveredBy: z.enum(['pipeline', 'client']),
+    }),
+    async handle({ engine, run, body: { collection }, announce }) {
+      const { environment } = engine;
+      const { kind, name = '', collections } = await engine.showRun(run);
+      const waiting = collections.filter(({ status }) => status === 'held' || status === 'planned');
+      if (!waiting.some((summary) => collection === undefined || summary.collection === collection)) {
+        throw new DeltamarkError('RUN_ENDED', `Run ${run} has nothing that waits for approval.`, {
+          hint: 'It may have been approved, discarded or superseded meanwhile. Look at its status.',
+        });
+      }
+      if (kind !== 'pipeline') {
+        const approved = waiting.filter((summary) => collection === undefined || summary.collection === collection);
+        for (const summary of approved) {
+          await threads.run('write', 'approve', { environment, run, collection: summary.collection });
+          announce({ event: 'run.approved', environment, run, collection: summary.collection });
+        }
+        return { run, deliveredBy: 'client' };
+      }
+      if (collection !== undefined && waiting.length > 1) {
+        throw new DeltamarkError('USAGE', `The pipeline ${quote(name)} delivers all its held collections together.`, {
+          hint: 'Leave out "collection", after discarding those that must not go out.',
+        });
+      }
+      const delivering = await pipelines.start(environment, name, run);
+      announce({ event: 'run.approved', environment, run, pipeline: name });
+      return { run: delivering, deliveredBy: 'pipeline' };
+    },
+  });
+}

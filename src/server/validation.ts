@@ -1,0 +1,92 @@
+import type { z } from '@hono/zod-openapi';
+import { parseJson } from '../core/json.ts';
+import { DEFAULT_LIMITS } from '../core/limits.ts';
+import { didYouMean, listOf, quote } from '../core/text.ts';
+import type { Value } from '../core/value.ts';
+import { chunksOf, type Payload } from './payload.ts';
+import { refusal } from './refusal.ts';
+
+export type QueryValues = Record<string, string | string[]>;
+
+const SEE_DOCUMENT = 'See /openapi.json for what the route takes.';
+/** A body wraps each value in an object, a list and an item. */
+const BODY_NESTING = DEFAULT_LIMITS.nesting + 3;
+
+/** An empty parameter counts as absent, since workflow tools send their unset fields so. A bare one is `true`. */
+export function splitQuery(search: string): QueryValues {
+  const values: QueryValues = Object.create(null);
+  for (const pair of search.split('&')) {
+    const [name, value] = (pair.includes('=') ? pair : `${pair}=true`).split(/=(.*)/s).map(decodeParameter);
+    if (!name || !value) continue;
+    const earlier = values[name];
+    values[name] = earlier === undefined ? value : [earlier, value].flat();
+  }
+  return values;
+}
+
+/** Strict, because a lenient decoder would give two collections with different names the same one. */
+function decodeParameter(text: string): string {
+  try {
+    return decodeURIComponent(text.replaceAll('+', ' '));
+  } catch {
+    throw refusal(
+      'BAD_REQUEST',
+      `${quote(text)} in the query is not percent-encoded UTF-8.`,
+      'Encode it: "%" is "%25".',
+    );
+  }
+}
+
+export function parseRequestJson(text: string, what: string): Value {
+  try {
+    return parseJson(text, BODY_NESTING);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    throw refusal('BAD_REQUEST', `${what} is not JSON: ${error.message}.`, 'Text in JSON stands in double quotes.');
+  }
+}
+
+/** No body is the same as `{}`. */
+export async function readJsonBody(payload: Payload): Promise<Value> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of chunksOf(payload)) chunks.push(chunk);
+  let text: string;
+  try {
+    text = new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks));
+  } catch {
+    throw refusal('BAD_REQUEST', 'The body is not UTF-8.', 'Send JSON in UTF-8.');
+  }
+  return text.trim() === '' ? {} : parseRequestJson(text, 'The body');
+}
+
+/** Unknown names are refused: a misspelt `partial` would delete records, and a misspelt `keys` would commit them all. */
+export function validate<T>(schema: z.ZodType<T>, given: unknown, place: 'query' | 'body'): T {
+  const result = schema.safeParse(given, { reportInput: true });
+  if (result.success) return result.data;
+  const { issues } = result.error;
+  const unknown = issues.flatMap((issue) => (issue.code === 'unrecognized_keys' ? issue.keys : []));
+  const known = Object.keys((schema as Partial<z.ZodObject>).shape ?? {});
+  const more = issues.length > 5 ? ` There are ${issues.length - 5} more problems.` : '';
+  throw refusal(
+    'BAD_REQUEST',
+    issues
+      .slice(0, 5)
+      .map((issue) => describeIssue(issue, place))
+      .join(' ') + more,
+    `${unknown[0] === undefined ? '' : didYouMean(unknown[0], known)}${SEE_DOCUMENT}`,
+  );
+}
+
+function describeIssue(issue: z.core.$ZodIssue, place: string): string {
+  const path = issue.path.map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`)).join('');
+  const subject = path === '' ? `The ${place}` : `${quote(path.replace(/^\./, ''))} in the ${place}`;
+  if (issue.code === 'unrecognized_keys')
+    return `${subject} cannot have ${listOf(
+      issue.keys.map((name) => quote(name)),
+      'or',
+    )}.`;
+  if (issue.input === undefined && issue.code !== 'invalid_value') return `${subject} is missing.`;
+  if (place === 'query' && issue.code === 'invalid_type' && Array.isArray(issue.input))
+    return `${subject} is given twice.`;
+  return issue.message.startsWith('must ') ? `${subject} ${issue.message}.` : `${subject} is wrong. ${issue.message}.`;
+}
