@@ -49,8 +49,10 @@ export async function find(
     const { terms, notices } = await termsFor(source, options, await recall(), store.location);
     reading = new Reading(source, terms, options);
     await reading.open();
-    await handle.writeWhile('scanning', { durable: false }, async (writing) => {
+    await handle.writeWhile('scanning', { durable: false }, async (writing, part) => {
       await supersede(writing, ({ state }) => state === 'open');
+      // The scan sees the doubts that those runs have just left, so its commits may clear them.
+      await parts.update(writing.sql, part, { stamp: ++writing.collection.seq });
       await foldIfDue(writing.sql, writing.collection, 'scan');
     });
     const ground = await ledgerGround(handle, { withMarks: !options.adopt });
