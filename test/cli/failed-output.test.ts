@@ -22,11 +22,10 @@ function setUp() {
   return { ...space, expectNothingCommitted };
 }
 
-test('a closed pipe commits nothing, not even on request, and the changes keep their ids', async () => {
-  const { dir, run, read, expectNothingCommitted } = setUp();
+test('a closed pipe commits nothing, and the changes keep their ids', async () => {
+  const { dir, expectNothingCommitted } = setUp();
   const { stdout, stderr } = await shell(dir, `{ deltamark ${CHANGES}; echo "exit $?" >&2; } | head -n 1`);
   expect(stderr).toMatch(/Not committed[\s\S]*its reader has closed it[\s\S]*exit 5/);
-  expect((await run(`commit ${JSON.parse(read('summary.json')).run}`)).code).not.toBe(0);
   expect((await expectNothingCommitted())[0]).toMatchObject({ id: JSON.parse(stdout).id, inDoubt: true });
 });
 
@@ -53,6 +52,7 @@ test('--exec commits only if its command reads everything and exits with 0', asy
     code: 5,
     stderr: expect.stringContaining('exit code 3'),
   });
+  expect((await run(`commit ${JSON.parse(read('summary.json')).run}`)).code).not.toBe(0);
   expect(await exec('true')).toMatchObject({ code: 5, stderr: expect.stringContaining('before it had read all') });
   expect(await exec('cat /dev/stdin > got.jsonl')).toMatchObject({
     code: 0,
