@@ -108,7 +108,7 @@ export class LedgerEngine implements Engine {
   }
 
   async listCollections(): Promise<CollectionView[]> {
-    return (await import('./look/collections.ts')).viewCollections(this.context, this.environment);
+    return (await import('./deliveries/look.ts')).viewCollections(this.context, this.environment);
   }
 
   async listEnvironments(): Promise<string[]> {
@@ -116,24 +116,24 @@ export class LedgerEngine implements Engine {
   }
 
   async explain(collection: string, key: Value): Promise<Explanation> {
-    return (await import('./look/explain.ts')).explain(this.context, this.#refTo(collection), key);
+    return (await import('./deliveries/look.ts')).explain(this.context, this.#refTo(collection), key);
   }
 
   async listFailures(query: Parameters<Engine['listFailures']>[0] = {}): ReturnType<Engine['listFailures']> {
-    return (await import('./look/failures.ts')).listFailures(this.context, this.environment, query);
+    return (await import('./deliveries/look.ts')).listFailures(this.context, this.environment, query);
   }
 
   async clearChanges(collection: string, items: Iterable<{ key: unknown }>): Promise<void> {
     const [ref, keys] = [this.#refTo(collection), keysIn(items)];
-    await (await import('./care/resend.ts')).clear(this.context, ref, keys);
+    await (await import('./deliveries/care.ts')).clear(this.context, ref, keys);
   }
 
   async resend(collection: string, keys?: readonly Value[]): Promise<number> {
-    return (await import('./care/resend.ts')).resend(this.context, this.#refTo(collection), keys);
+    return (await import('./deliveries/care.ts')).resend(this.context, this.#refTo(collection), keys);
   }
 
   async reset(collection: string): Promise<void> {
-    await (await import('./care/upkeep.ts')).reset(this.context, this.#refTo(collection));
+    await (await import('./deliveries/care.ts')).reset(this.context, this.#refTo(collection));
   }
 
   async setRetention(collection: string, days: number): Promise<void> {

@@ -32,7 +32,8 @@ export interface RunQuery {
 
 export interface CollectionView {
   name: string;
-  holds: 'records' | 'items';
+  /** `deliveries` are those of `sync_record`. They keep no history, and a baseline may have the same name. */
+  holds: 'records' | 'items' | 'deliveries';
   key: string[];
   rules: Rules;
   /** The size of the baseline. */

@@ -19,5 +19,5 @@ export async function findCollection(engine: Engine, name: string): Promise<Coll
 
 /** `5 records`, `1 item`. */
 export function describeSize({ count, holds }: CollectionView): string {
-  return plural(count, holds === 'items' ? 'item' : 'record');
+  return plural(count, { records: 'record', items: 'item', deliveries: 'destination id' }[holds]);
 }

@@ -40,8 +40,15 @@ const TABLES_1 = `
   CREATE INDEX parts_active ON parts (collection, kind) WHERE active = 1;
   CREATE TABLE marks (collection INT NOT NULL, digest TEXT NOT NULL, doubted INT NOT NULL, failed INT NOT NULL,
     checksum INT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (collection, digest));
-  CREATE TABLE deliveries (collection INT NOT NULL, digest TEXT NOT NULL, delivery TEXT NOT NULL,
+  CREATE TABLE delivery_collections (id ID, identity TEXT NOT NULL UNIQUE, environment TEXT NOT NULL, name TEXT NOT NULL);
+  CREATE TABLE deliveries (
+    collection INT NOT NULL, digest TEXT NOT NULL, version TEXT NOT NULL, place TEXT, origin TEXT, failed INT NOT NULL,
+    removal INT NOT NULL, doubted INT NOT NULL, checksum INT NOT NULL, delivery TEXT NOT NULL,
     PRIMARY KEY (collection, digest));
+  CREATE INDEX deliveries_by_place ON deliveries (collection, place) WHERE place IS NOT NULL;
+  CREATE INDEX deliveries_by_origin ON deliveries (collection, origin) WHERE origin IS NOT NULL;
+  CREATE INDEX deliveries_failed ON deliveries (collection, digest) WHERE failed = 1;
+  CREATE INDEX deliveries_to_remove ON deliveries (collection, digest) WHERE removal = 1;
   CREATE TABLE tokens (id TEXT PRIMARY KEY, name TEXT, hash TEXT UNIQUE, environment TEXT, access TEXT,
     created_at INT, revoked_at INT);
   CREATE TABLE claims (name TEXT PRIMARY KEY, holder TEXT, slot INT, until_at INT)`;

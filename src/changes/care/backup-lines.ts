@@ -41,6 +41,8 @@ export const backupLine = z.discriminatedUnion('type', [
     pending: z.object({ ...release, id: z.string() }).optional(),
     failure: z.object({ ...release, reason: z.string(), attempts: count, run: z.string(), at: count }).optional(),
   }),
+  z.object({ type: z.literal('deliveries'), name: z.string() }),
+  z.object({ type: z.literal('delivery'), text: z.string() }),
   z.object({ type: z.literal('end'), lines: count }),
 ]);
 

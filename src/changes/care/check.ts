@@ -5,6 +5,7 @@ import { blocksIn, readBlocks, VersionReader } from '../../ledger/blocks.ts';
 import { type Collection, collections, listCollections, nameOf } from '../../ledger/collections.ts';
 import type { Context } from '../../ledger/context.ts';
 import { damaged } from '../../ledger/damage.ts';
+import { everyDelivery, listDeliveryCollections } from '../../ledger/deliveries.ts';
 import { BLOCK, DIGEST, digestText, ENTRY_WORDS } from '../../ledger/entries.ts';
 import { sharedKernel } from '../../ledger/kernel.ts';
 import { Layouts } from '../../ledger/layouts.ts';
@@ -49,6 +50,12 @@ export async function check(context: Context): Promise<CheckReport> {
         report.collections++;
         report.records += collection.live;
         await checkCollection(sql, context, collection, examiner({ collection: nameOf(collection) }));
+      });
+    }
+    for (const { id, name } of await store.read((sql) => listDeliveryCollections(sql))) {
+      report.collections++;
+      await examiner({ collection: name })('the deliveries', async () => {
+        for await (const page of everyDelivery((body) => store.read(body), id)) report.records += page.length;
       });
     }
   });

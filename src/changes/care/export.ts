@@ -10,10 +10,12 @@ import {
   settingsOf,
 } from '../../ledger/collections.ts';
 import type { Context } from '../../ledger/context.ts';
+import { listDeliveryCollections } from '../../ledger/deliveries.ts';
 import { FLAGS, RESEND } from '../../ledger/entries.ts';
 import { blocksOf, readSnapshot } from '../../ledger/snapshot.ts';
 import { textOf } from '../../ledger/versions.ts';
 import { contentsOf } from '../contents.ts';
+import { deliveryLines } from '../deliveries/backup.ts';
 import { recordOf } from '../scan/judge.ts';
 import { EXPORT_FORMAT } from './backup-lines.ts';
 import { liveRows, recordsAt } from './baseline-records.ts';
@@ -24,11 +26,17 @@ export async function* exportLines(
   environment: string,
   names?: readonly string[],
 ): AsyncGenerator<string> {
-  const refs = await context.store.read(async (sql) => {
-    if (!names) return (await listCollections(sql, environment)).map(refOf);
-    const named = [...new Set(names)].map((name) => refTo(environment, name));
-    for (const ref of named) if (!(await findCollection(sql, ref))?.holds) throw noCollection(ref);
-    return named;
+  const sections = await context.store.read(async (sql) => {
+    const isWanted = ({ name }: { name: string }): boolean => names?.includes(name) ?? true;
+    const baselines = (await listCollections(sql, environment)).map(refOf).filter(isWanted);
+    const deliveries = (await listDeliveryCollections(sql, environment)).filter(isWanted);
+    const unknown = names?.find((wanted) => ![...baselines, ...deliveries].some(({ name }) => name === wanted));
+    if (unknown !== undefined) throw noCollection(refTo(environment, unknown));
+    // In this order, a run that works meanwhile leaves no committed change without its destination id.
+    return [
+      ...baselines.map((ref) => collectionLines(context, ref)),
+      ...deliveries.map((one) => deliveryLines(context, one)),
+    ];
   });
   let lines = 1;
   yield JSON.stringify({
@@ -37,8 +45,8 @@ export async function* exportLines(
     environment,
     at: new Date(context.host.now()).toISOString(),
   });
-  for (const ref of refs) {
-    for await (const some of collectionLines(context, ref)) {
+  for (const section of sections) {
+    for await (const some of section) {
       lines += some.length;
       yield* some.map((line) => stringifyJson(line));
     }

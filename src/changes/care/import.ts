@@ -1,7 +1,8 @@
 import { DeltamarkError, messageOf } from '../../core/errors.ts';
-import { formatCount, quote } from '../../core/text.ts';
+import { formatCount } from '../../core/text.ts';
 import { type Collection, type CollectionRef, findCollection } from '../../ledger/collections.ts';
 import type { Context } from '../../ledger/context.ts';
+import { DeliveriesImport, existsAlready } from '../deliveries/backup.ts';
 import { type BackupLine, backupLine, EXPORT_FORMAT } from './backup-lines.ts';
 import { CollectionImport } from './collection-import.ts';
 import { dropWithRuns } from './upkeep.ts';
@@ -14,12 +15,10 @@ export async function importLines(
   { replace = false }: { replace?: boolean },
 ): Promise<{ collections: number; records: number }> {
   const assertMayTake = (ref: CollectionRef, existing: Collection | undefined): void => {
-    if (!existing?.holds || replace) return;
-    throw new DeltamarkError('COLLECTION_MISMATCH', `The collection ${quote(ref.name)} exists already.`, {
-      hint: 'Pass --replace to put the exported one in its place, or import into another --env.',
-    });
+    if (existing?.holds && !replace) throw existsAlready(ref);
   };
   const imports: CollectionImport[] = [];
+  const deliveries: DeliveriesImport[] = [];
   const take = async (line: BackupLine): Promise<void> => {
     const current = imports.at(-1);
     if (line.type === 'collection') {
@@ -29,6 +28,13 @@ export async function importLines(
       imports.push(next);
       await current?.finish();
       await next.begin();
+    } else if (line.type === 'deliveries') {
+      if (deliveries.some(({ ref }) => ref.name === line.name)) throw new Error('the collection has come before');
+      deliveries.push(new DeliveriesImport(context, environment, line.name, replace));
+      await deliveries.at(-1)!.begin();
+    } else if (line.type === 'delivery') {
+      if (deliveries.length === 0) throw new Error('it is out of place');
+      await deliveries.at(-1)!.add(line.text);
     } else if (line.type === 'end') await current?.finish();
     else if (!current || line.type === 'export') throw new Error('it is out of place');
     else if (line.type === 'record') current.addRecord(line);
@@ -37,6 +43,7 @@ export async function importLines(
   };
   try {
     await readBackup(lines, take);
+    for (const one of deliveries) await one.reveal();
     for (const one of imports) {
       await context.write(one.ref, {}, async (writing) => {
         assertMayTake(one.ref, writing.collection);
@@ -45,10 +52,11 @@ export async function importLines(
       });
     }
   } catch (error) {
-    for (const one of imports) await one.discard().catch(() => {});
+    for (const one of [...imports, ...deliveries]) await one.discard().catch(() => {});
     throw error;
   }
-  return { collections: imports.length, records: imports.reduce((sum, { records }) => sum + records, 0) };
+  const all = [...imports, ...deliveries];
+  return { collections: all.length, records: all.reduce((sum, { records }) => sum + records, 0) };
 }
 
 /** Checks the frame of an export, and hands on every line after the first. */

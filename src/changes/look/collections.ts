@@ -50,7 +50,8 @@ async function countInDoubt(sql: Sql, collection: Collection): Promise<number> {
 }
 
 export function listEnvironments({ store }: Context): Promise<string[]> {
-  const query = 'SELECT environment FROM collections WHERE holds IS NOT NULL UNION SELECT environment FROM runs';
+  const query = `SELECT environment FROM collections WHERE holds IS NOT NULL UNION SELECT environment FROM runs
+    UNION SELECT environment FROM delivery_collections WHERE environment <> ''`;
   return store.read(async (sql) =>
     (await sql.all<{ environment: string }>(query)).map(({ environment }) => environment).sort(),
   );

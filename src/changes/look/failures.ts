@@ -15,7 +15,7 @@ import { badCursor } from '../pages.ts';
 import { recordOf } from '../scan/judge.ts';
 import type { FailureView } from '../views.ts';
 
-const DEFAULT_LIMIT = 100;
+export const DEFAULT_LIMIT = 100;
 
 /** The failures that ended runs have left. A cursor is a collection's number and a key's digest. */
 export function listFailures(

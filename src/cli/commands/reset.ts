@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
-import { quote } from '../../core/text.ts';
+import { listOf, quote } from '../../core/text.ts';
 import { usageError } from '../failure.ts';
 import { describeSize, findCollection } from '../find-collection.ts';
 import { suggest, withEngine } from '../ledger.ts';
@@ -19,7 +19,9 @@ export function define(command: Command): void {
 function reset(flags: LedgerFlags & { collection: string; yes?: boolean }): Promise<void> {
   return withEngine(flags, { create: false }, async (engine) => {
     const collection = await findCollection(engine, flags.collection);
-    const what = `${quote(collection.name)}, with ${describeSize(collection)} and its history`;
+    const namesakes = (await engine.listCollections()).filter(({ name }) => name === collection.name);
+    const history = collection.holds === 'deliveries' ? [] : ['its history'];
+    const what = `${quote(collection.name)}, with ${listOf([...namesakes.map(describeSize), ...history])}`;
     const hint = `To remove it without being asked: ${suggest(flags, 'reset', '-c', collection.name, '--yes')}`;
     if (!flags.yes && !process.stdin.isTTY)
       throw usageError(`This would remove ${what}, and there is no terminal to ask on.`, hint);

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { plural, quote } from '../../core/text.ts';
+import { usageError } from '../failure.ts';
 import { findCollection } from '../find-collection.ts';
 import { withEngine } from '../ledger.ts';
 import { addCollectionOption, addExamples, addLedgerOptions, type LedgerFlags, wholeNumber } from '../options.ts';
@@ -15,7 +16,13 @@ export function define(command: Command): void {
 
 function retention(days: number | undefined, flags: LedgerFlags & { collection: string }): Promise<void> {
   return withEngine(flags, { create: false }, async (engine) => {
-    const { name, retentionDays } = await findCollection(engine, flags.collection);
+    const { name, holds, retentionDays } = await findCollection(engine, flags.collection);
+    if (holds === 'deliveries') {
+      throw usageError(
+        `${quote(name)} holds deliveries, which have no history.`,
+        'Name the collection of find_changes.',
+      );
+    }
     if (days !== undefined) await engine.setRetention(name, days);
     await print(`The history of ${quote(name)} is kept for ${plural(days ?? retentionDays, 'day')}.`);
   });

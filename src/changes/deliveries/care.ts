@@ -1,0 +1,136 @@
+import { codeOf } from '../../core/errors.ts';
+import { toValue } from '../../core/serialize.ts';
+import type { Value } from '../../core/value.ts';
+import { type CollectionRef, refTo } from '../../ledger/collections.ts';
+import type { Context } from '../../ledger/context.ts';
+import {
+  type DeliveryCollection,
+  digestOf,
+  dropDeliveryCollection,
+  everyDelivery,
+  listDeliveryCollections,
+  readDeliveries,
+  writeDeliveries,
+} from '../../ledger/deliveries.ts';
+import { type Delivery, markForResend, type Upstream, unlink } from '../../ledger/delivery.ts';
+import type { Sql } from '../../ledger/store.ts';
+import { clear as clearBaseline, resend as resendBaseline } from '../care/resend.ts';
+import { reset as resetBaseline } from '../care/upkeep.ts';
+import { deliveriesByKey, fenceOff, lookUpName, originsOf, whileFree } from './lookup.ts';
+
+// `resend`, `clear` and `reset` of a name, whether it stands for a baseline or for deliveries.
+
+/**
+ * A record is sent again only if its baseline releases it and `sync_record` does not skip it. So whichever of the two
+ * is named, the other is told too.
+ */
+export async function resend(
+  context: Context,
+  ref: CollectionRef,
+  keys: readonly Value[] | undefined,
+): Promise<number> {
+  const { environment, name } = ref;
+  const [named, collections] = await context.store.read(
+    async (sql) => [await lookUpName(sql, ref), await listDeliveryCollections(sql, environment)] as const,
+  );
+  let count = named.hasBaseline || named.own === undefined ? await resendBaseline(context, ref, keys) : 0;
+  for (const collection of collections) {
+    const isOwn = collection.id === named.own;
+    if (!isOwn && !named.hasBaseline) continue;
+    const isFed = ({ upstream }: Delivery): boolean => upstream?.some((one) => one.collection === name) === true;
+    const marked = await (keys
+      ? markNamed(context, collection, async (sql) => [
+          ...(isOwn ? await deliveriesByKey(sql, collection.id, keys) : []),
+          ...(await readDeliveries(sql, collection.id, 'origin', originsOf(name, named, keys))),
+        ])
+      : markAll(context, collection, (delivery) => !delivery.stray && (isOwn || isFed(delivery))));
+    count = Math.max(count, marked);
+  }
+  return count;
+}
+
+async function markNamed(
+  context: Context,
+  collection: DeliveryCollection,
+  pick: (sql: Sql) => Promise<Delivery[]>,
+): Promise<number> {
+  const digests = new Set((await context.store.read(pick)).map(digestOf));
+  return mark(context, collection, [...digests], true);
+}
+
+async function markAll(
+  context: Context,
+  collection: DeliveryCollection,
+  picks: (delivery: Delivery) => boolean,
+): Promise<number> {
+  let count = 0;
+  for await (const page of everyDelivery((body) => context.store.read(body), collection.id)) {
+    count += await mark(context, collection, page.filter(picks).map(digestOf), false);
+  }
+  return count;
+}
+
+/** Only one who names a key vouches that its create in doubt did not land. */
+async function mark(
+  context: Context,
+  { id, environment, name }: DeliveryCollection,
+  digests: string[],
+  named: boolean,
+): Promise<number> {
+  if (digests.length === 0) return 0;
+  const marked = await whileFree(context, environment, name, async ({ sql, host }) => {
+    const deliveries = await readDeliveries(sql, id, 'digest', digests);
+    for (const delivery of deliveries) {
+      markForResend(delivery);
+      if (named && delivery.create) delivery.create.dismissed = true;
+    }
+    await writeDeliveries(sql, id, deliveries, host.newId());
+    return deliveries;
+  });
+  await resendUpstream(
+    context,
+    environment,
+    marked.flatMap(({ upstream = [] }) => upstream),
+  );
+  return marked.length;
+}
+
+/** Has these keys come by in the next run. */
+export async function resendUpstream(
+  context: Context,
+  environment: string,
+  upstream: readonly Upstream[],
+): Promise<void> {
+  for (const name of new Set(upstream.map(({ collection }) => collection))) {
+    const keys = upstream.filter(({ collection }) => collection === name).map(({ key }) => key);
+    await resendBaseline(context, refTo(environment, name), keys).catch((error) => {
+      // It was reset since, and perhaps given another key.
+      if (codeOf(error) !== 'NOT_FOUND' && codeOf(error) !== 'BAD_VALUE') throw error;
+    });
+  }
+}
+
+/** Destination ids are dear, so they are spared where the name is a baseline's too. */
+export async function clear(context: Context, ref: CollectionRef, keys: readonly unknown[]): Promise<void> {
+  const { hasBaseline, own } = await context.store.read((sql) => lookUpName(sql, ref));
+  if (hasBaseline || own === undefined) return clearBaseline(context, ref, keys);
+  await whileFree(context, ref.environment, ref.name, async ({ sql, host }) => {
+    const deliveries = await deliveriesByKey(
+      sql,
+      own,
+      keys.map((key) => toValue(key ?? null)),
+    );
+    for (const delivery of deliveries) unlink(Object.assign(delivery, { create: undefined, failure: undefined }));
+    await writeDeliveries(sql, own, deliveries, host.newId());
+  });
+}
+
+export async function reset(context: Context, ref: CollectionRef): Promise<void> {
+  const { hasBaseline, own } = await context.store.read((sql) => lookUpName(sql, ref));
+  if (hasBaseline || own === undefined) await resetBaseline(context, ref);
+  if (own === undefined) return;
+  await whileFree(context, ref.environment, ref.name, async (writing) => {
+    await fenceOff(writing);
+    await dropDeliveryCollection(writing.sql, own);
+  });
+}

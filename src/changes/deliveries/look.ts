@@ -1,0 +1,152 @@
+import { plural, quote, shellWord } from '../../core/text.ts';
+import type { Value } from '../../core/value.ts';
+import { type CollectionRef, refTo } from '../../ledger/collections.ts';
+import type { Context } from '../../ledger/context.ts';
+import {
+  countDeliveries,
+  digestOf,
+  listDeliveryCollections,
+  originOf,
+  readDeliveries,
+  readDeliveryPage,
+} from '../../ledger/deliveries.ts';
+import { bareKey, type Delivery } from '../../ledger/delivery.ts';
+import type { Sql } from '../../ledger/store.ts';
+import { viewCollections as viewBaselines } from '../look/collections.ts';
+import { explain as explainBaseline } from '../look/explain.ts';
+import { DEFAULT_LIMIT, listFailures as listBaselineFailures } from '../look/failures.ts';
+import type { CollectionView, Explanation, FailureView } from '../views.ts';
+import { deliveriesByKey, lookUpName, originsOf } from './lookup.ts';
+
+// What is shown of collections, keys and failures: that of baselines, and that of deliveries beside it.
+
+interface FailurePage {
+  failures: FailureView[];
+  next: string | null;
+}
+
+export async function viewCollections(context: Context, environment: string): Promise<CollectionView[]> {
+  const views = await viewBaselines(context, environment);
+  await context.store.read(async (sql) => {
+    for (const { id, name } of await listDeliveryCollections(sql, environment)) {
+      views.push({
+        name,
+        holds: 'deliveries',
+        key: [],
+        rules: {},
+        ...(await countDeliveries(sql, id)),
+        retentionDays: 0,
+      });
+    }
+  });
+  return views.sort((a, b) => Number(a.name > b.name) - Number(a.name < b.name));
+}
+
+export async function explain(context: Context, ref: CollectionRef, key: Value): Promise<Explanation> {
+  const named = await context.store.read((sql) => lookUpName(sql, ref));
+  const { hasBaseline, own } = named;
+  if (!hasBaseline && own !== undefined) {
+    const [delivery] = await context.store.read((sql) => deliveriesByKey(sql, own, [key]));
+    return {
+      collection: ref.name,
+      key: delivery?.key ?? bareKey(key),
+      ...(delivery?.sent && { committed: delivery.sent }),
+      pending: delivery ? reasonsOf(delivery) : [],
+      versions: [],
+      ...(delivery?.destinationId !== undefined && { destinationId: delivery.destinationId }),
+    };
+  }
+  const explanation = await explainBaseline(context, ref, key);
+  const fed = await context.store.read((sql) =>
+    deliveriesFrom(sql, ref.environment, originsOf(ref.name, named, [key])),
+  );
+  for (const { collection, delivery } of fed) {
+    explanation.pending.push(
+      ...reasonsOf(delivery).map((reason) => `In the deliveries of ${quote(collection)}: ${reason}`),
+    );
+  }
+  const destinationId = fed.length === 1 ? fed[0]!.delivery.destinationId : undefined;
+  return { ...explanation, ...(destinationId !== undefined && { destinationId }) };
+}
+
+function reasonsOf({ create, doubted, deleting, resend, removal, failure }: Delivery): string[] {
+  const state = {
+    retrying: 'has failed',
+    parked: 'is parked, having failed',
+    'in-doubt': 'is parked in doubt, having failed',
+  };
+  const sentences = [
+    create && 'A create was sent that may have landed.',
+    doubted && 'An update was sent that may have landed.',
+    deleting && 'Its record may have been deleted.',
+    removal ? '`verify` has queued it for deletion.' : resend && 'It is to be sent once more.',
+    failure &&
+      `It ${state[failure.state]} in ${plural(failure.attempts, 'run')}, last in ${shellWord(failure.run)}: ${failure.reason}`,
+  ];
+  return sentences.filter((sentence) => typeof sentence === 'string');
+}
+
+/** The deliveries, of any collection, that came from these keys of baselines. */
+async function deliveriesFrom(
+  sql: Sql,
+  environment: string,
+  origins: string[],
+): Promise<{ collection: string; delivery: Delivery }[]> {
+  const found = [];
+  for (const { id, name } of await listDeliveryCollections(sql, environment)) {
+    for (const delivery of await readDeliveries(sql, id, 'origin', origins)) found.push({ collection: name, delivery });
+  }
+  return found;
+}
+
+/** Those of deliveries come first, under cursors that begin with `d`. */
+export async function listFailures(
+  context: Context,
+  environment: string,
+  { collection, cursor, limit = DEFAULT_LIMIT }: { collection?: string; cursor?: string; limit?: number },
+): Promise<FailurePage> {
+  const [, from, after = ''] = /^d(\d{1,15})\.([0-9a-f]*)$/.exec(cursor ?? 'd0.') ?? [];
+  const found: [cursor: string, failure: FailureView][] = [];
+  const onlyDeliveries = await context.store.read(async (sql) => {
+    for (const { id, name } of from === undefined ? [] : await listDeliveryCollections(sql, environment)) {
+      if (id < Number(from) || (collection ?? name) !== name || found.length >= limit) continue;
+      const query = { only: 'failed', after: id === Number(from) ? after : '', limit: limit - found.length } as const;
+      for (const one of await readDeliveryPage(sql, id, query))
+        found.push([`d${id}.${digestOf(one)}`, failureOf(name, one)]);
+    }
+    const named = collection === undefined ? undefined : await lookUpName(sql, refTo(environment, collection));
+    return named?.own !== undefined && !named.hasBaseline;
+  });
+  const failures = found.map(([, failure]) => failure);
+  if (failures.length >= limit) return { failures, next: found.at(-1)![0] };
+  if (onlyDeliveries) return { failures, next: null };
+
+  const rest = { collection, cursor: from === undefined ? cursor : undefined, limit: limit - failures.length };
+  const page = await listBaselineFailures(context, environment, rest);
+  return {
+    failures: [...failures, ...(await withoutEchoes(context, environment, page.failures, collection))],
+    next: page.next,
+  };
+}
+
+/** A change that failed because its delivery did is shown once, as that delivery. */
+async function withoutEchoes(
+  { store }: Context,
+  environment: string,
+  failures: FailureView[],
+  only: string | undefined,
+): Promise<FailureView[]> {
+  const fed = await store.read((sql) => deliveriesFrom(sql, environment, failures.map(originOf)));
+  const failed = fed.filter(({ delivery }) => delivery.failure);
+  const echoes = new Set(failed.map(({ delivery }) => originOf(delivery.upstream![0]!)));
+  const unlisted = failed.filter(({ collection }) => (only ?? collection) !== collection);
+  return [
+    ...failures.filter((failure) => !echoes.has(originOf(failure))),
+    ...unlisted.map(({ collection, delivery }) => failureOf(collection, delivery)),
+  ];
+}
+
+function failureOf(collection: string, { key, failure }: Delivery): FailureView {
+  const { reason, attempts, state, run, at } = failure!;
+  return { collection, key, reason, attempts, state, run, at: new Date(at).toISOString() };
+}

@@ -1,0 +1,185 @@
+import { hash } from 'node:crypto';
+import { crc32 } from 'node:zlib';
+import { canonicalJson, parseJson, stringifyJson } from '../core/json.ts';
+import { type CollectionRef, refTo } from './collections.ts';
+import { damaged } from './damage.ts';
+import { bareKey, type Delivery, isInDoubt, type Upstream } from './delivery.ts';
+import type { Sql, SqlValue } from './store.ts';
+
+// The tables of deliveries. They are ordinary rows, and share nothing with a baseline.
+
+export interface DeliveryCollection {
+  id: number;
+  environment: string;
+  name: string;
+}
+
+interface Row {
+  collection: number;
+  digest: string;
+  version: string;
+  checksum: number;
+  delivery: string;
+}
+
+/** Which rows to read. Each has an index. */
+export type Selection = 'all' | 'failed' | 'removal';
+
+const CONDITIONS: Readonly<Record<Selection, string>> = {
+  all: '',
+  failed: 'AND failed = 1',
+  removal: 'AND removal = 1',
+};
+const COLUMNS = 'collection digest version place origin failed removal doubted checksum delivery'.split(' ');
+const SELECT = 'SELECT collection, digest, version, checksum, delivery FROM deliveries';
+/** A payload may be as deep as any record, and stands a few levels down. */
+export const NESTING = 10_000;
+
+/** A run holds the bare lease of this name, so every writer of the collection takes one lock. */
+export function deliveriesRef(environment: string, name: string): CollectionRef {
+  return refTo(environment, name, 'lease');
+}
+
+export function digestOf({ key, stray, location }: Pick<Delivery, 'key'> & Partial<Delivery>): string {
+  return shortHash(stray ? `stray ${canonicalJson([location!, key])}` : canonicalJson(key));
+}
+
+/** Names one record of one destination. */
+export function placeOf(location: string, destinationId: string): string {
+  return shortHash(JSON.stringify([location, destinationId]));
+}
+
+/** Names one key of a collection that hands records on. */
+export function originOf({ collection, key }: Upstream): string {
+  return shortHash(canonicalJson([collection, bareKey(key)]));
+}
+
+function shortHash(text: string): string {
+  return hash('sha256', text).slice(0, 32);
+}
+
+function deliveryOf({ digest, version, checksum, delivery }: Row): Delivery {
+  if (crc32(digest + delivery) !== checksum) throw damaged(`the delivery of key ${digest} fails its checksum`);
+  return Object.assign(parseJson(delivery, NESTING) as unknown as Delivery, { version });
+}
+
+/** The deliveries that have one of these digests, places or origins. */
+export async function readDeliveries(
+  sql: Sql,
+  collection: number,
+  by: 'digest' | 'place' | 'origin',
+  values: readonly string[],
+): Promise<Delivery[]> {
+  if (values.length === 0) return [];
+  return (await sql.allIn<Row>(`${SELECT} WHERE collection = ? AND ${by} IN (?)`, [collection], values)).map(
+    deliveryOf,
+  );
+}
+
+export async function readVersions(
+  sql: Sql,
+  collection: number,
+  digests: readonly string[],
+): Promise<Map<string, string>> {
+  const query = 'SELECT digest, version FROM deliveries WHERE collection = ? AND digest IN (?)';
+  return new Map((await sql.allIn<Row>(query, [collection], digests)).map(({ digest, version }) => [digest, version]));
+}
+
+/** The next deliveries in order of digest. */
+export async function readDeliveryPage(
+  sql: Sql,
+  collection: number,
+  { after = '', limit = 1000, only = 'all' }: { after?: string; limit?: number; only?: Selection },
+): Promise<Delivery[]> {
+  const query = `${SELECT} WHERE collection = ? AND digest > ? ${CONDITIONS[only]} ORDER BY digest LIMIT ?`;
+  return (await sql.all<Row>(query, collection, after, limit)).map(deliveryOf);
+}
+
+/** `read` runs the read of one page: on the caller's transaction, or each on its own. */
+export async function* everyDelivery(
+  read: (body: (sql: Sql) => Promise<Delivery[]>) => Promise<Delivery[]>,
+  collection: number,
+  only: Selection = 'all',
+): AsyncGenerator<Delivery[]> {
+  for (let after = ''; ; ) {
+    const page = await read((sql) => readDeliveryPage(sql, collection, { after, only }));
+    if (page.length === 0) return;
+    after = digestOf(page.at(-1)!);
+    yield page;
+  }
+}
+
+/** Saves these deliveries under a new version, which they are given too. Those with nothing left to say are removed. */
+export async function writeDeliveries(
+  sql: Sql,
+  collection: number,
+  deliveries: Iterable<Delivery>,
+  version: string,
+): Promise<void> {
+  const rows: SqlValue[][] = [];
+  const empty: string[] = [];
+  for (const delivery of deliveries) {
+    const { location, destinationId, create, failure, removal, stray, upstream } = delivery;
+    const digest = digestOf(delivery);
+    delivery.version = undefined;
+    if (stray ? !removal : destinationId === undefined && !create && !failure) {
+      empty.push(digest);
+      continue;
+    }
+    const text = stringifyJson(delivery);
+    const place = destinationId === undefined ? null : placeOf(location, destinationId);
+    const flags = [failure, removal, isInDoubt(delivery)].map((fact) => (fact ? 1 : 0));
+    rows.push([
+      collection,
+      digest,
+      version,
+      place,
+      upstream?.[0] ? originOf(upstream[0]) : null,
+      ...flags,
+      crc32(digest + text),
+      text,
+    ]);
+    delivery.version = version;
+  }
+  await sql.insert('deliveries', COLUMNS, rows, 2);
+  if (empty.length === 0) return;
+  await sql.allIn('DELETE FROM deliveries WHERE collection = ? AND digest IN (?) RETURNING 1', [collection], empty);
+}
+
+export async function countDeliveries(sql: Sql, collection: number): Promise<{ count: number; inDoubt: number }> {
+  const query =
+    'SELECT COUNT(place) AS count, COUNT(NULLIF(doubted, 0)) AS "inDoubt" FROM deliveries WHERE collection = ?';
+  return (await sql.get(query, collection))!;
+}
+
+export async function findDeliveryCollection(sql: Sql, ref: CollectionRef): Promise<number | undefined> {
+  return (await sql.get<{ id: number }>('SELECT id FROM delivery_collections WHERE identity = ?', ref.identity))?.id;
+}
+
+/** The caller holds the collection's lock. */
+export async function ensureDeliveryCollection(sql: Sql, ref: CollectionRef): Promise<number> {
+  const found = await findDeliveryCollection(sql, ref);
+  if (found !== undefined) return found;
+  const row = [ref.identity, ref.environment, JSON.stringify(ref.name)];
+  await sql.insert('delivery_collections', ['identity', 'environment', 'name'], [row]);
+  return (await findDeliveryCollection(sql, ref))!;
+}
+
+/** Oldest first; of every environment if none is given. One that is being imported has no environment. */
+export async function listDeliveryCollections(sql: Sql, environment?: string): Promise<DeliveryCollection[]> {
+  const select = 'SELECT id, environment, name FROM delivery_collections';
+  const rows = await (environment === undefined
+    ? sql.all<DeliveryCollection>(`${select} WHERE environment <> '' ORDER BY id`)
+    : sql.all<DeliveryCollection>(`${select} WHERE environment = ? ORDER BY id`, environment));
+  return rows.map((row) => ({ ...row, name: JSON.parse(row.name) }));
+}
+
+export async function renameDeliveryCollection(sql: Sql, collection: number, ref: CollectionRef): Promise<void> {
+  const query = 'UPDATE delivery_collections SET identity = ?, environment = ? WHERE id = ?';
+  await sql.run(query, ref.identity, ref.environment, collection);
+}
+
+export async function dropDeliveryCollection(sql: Sql, collection: number): Promise<void> {
+  await sql.run('DELETE FROM deliveries WHERE collection = ?', collection);
+  await sql.run('DELETE FROM delivery_collections WHERE id = ?', collection);
+}
