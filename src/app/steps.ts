@@ -10,6 +10,7 @@ import { write } from '../steps/files/write.ts';
 import { filter } from '../steps/filter.ts';
 import { log } from '../steps/log.ts';
 import { markProcessed } from '../steps/mark-processed.ts';
+import { syncRecord } from '../steps/sync/sync-record.ts';
 import { transform } from '../steps/transform.ts';
 import { tryStep } from '../steps/try.ts';
 
@@ -19,6 +20,7 @@ export const builtInSteps: readonly StepDefinition[] = [
   transform,
   filter,
   markProcessed,
+  syncRecord,
   filterChanges,
   commitChanges,
   clearChanges,

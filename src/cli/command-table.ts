@@ -34,7 +34,7 @@ export const COMMAND_TABLE: Readonly<Record<string, Readonly<Record<string, stri
   'Pipelines and the service:': {
     run: 'run a pipeline',
     validate: 'check a pipeline without running it',
-    verify: 'compare a destination with what the ledger says it holds',
+    verify: "compare a pipeline's source with its destination",
     serve: 'start the HTTP service and the console',
     token: "manage the service's tokens",
   },

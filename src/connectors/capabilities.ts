@@ -51,6 +51,8 @@ export interface DestinationRecord {
 export interface Destination {
   /** Whether a `create` that is repeated with the same `idempotencyKey` gives the same record. */
   readonly idempotent: boolean;
+  /** How long the system remembers such a key. Without it, for good. */
+  readonly idempotentForMs?: number;
   /** Where the records are, without credentials. Ids that were given at one location are never used at another. */
   readonly location?: string;
   /** Whether a second `create` of `data` is sure to fail as `duplicate`, with the id of the first. */

@@ -1,15 +1,13 @@
 import type { Command } from 'commander';
 import { loadPipeline } from '../../app/run-pipeline.ts';
-import { DeltamarkError, type ErrorCode, messageOf } from '../../core/errors.ts';
-import { parseJson } from '../../core/json.ts';
-import type { Value } from '../../core/value.ts';
+import { DeltamarkError, type ErrorCode } from '../../core/errors.ts';
 import { runLoaded } from '../../pipeline/run/run.ts';
 import type { PipelineSummary } from '../../pipeline/summary.ts';
 import { checkWritable } from '../destinations/file.ts';
-import { usageError } from '../failure.ts';
 import { interruptibly } from '../interrupt.ts';
 import { suggest, withEngine } from '../ledger.ts';
 import { addExamples, addLedgerOptions, type LedgerFlags } from '../options.ts';
+import { parseInput } from '../pipeline-input.ts';
 import { PipelineView } from '../pipeline-view.ts';
 import { failedSummary, writeSummary } from '../summary-file.ts';
 
@@ -71,12 +69,4 @@ function applyHint({ run, collections }: PipelineSummary, path: string, flags: F
     flags[name] === undefined ? [] : [`--${name}`, flags[name]],
   );
   return `Check the source. If the changes are right, deliver them with: ${suggest(flags, 'run', path, ...given, '--apply', run)}`;
-}
-
-function parseInput(text: string): Value {
-  try {
-    return parseJson(text);
-  } catch (error) {
-    throw usageError(`--input is not JSON: ${messageOf(error)}`, `Give a value such as '{"region":"north"}'.`);
-  }
 }

@@ -38,6 +38,7 @@ function asHttp({ domain = '', base_url, api_key, ...traffic }: FreshdeskSetting
     base_url: base_url ?? `https://${domain.split('.')[0]}.freshdesk.com`,
     // The key is the user name; the password is required and ignored.
     auth: { type: 'basic', username: api_key.trim(), password: 'X' },
+    idempotency_hours: 0,
     paging: { type: 'link', size_param: 'per_page', size: 100 },
   };
 }

@@ -15,6 +15,7 @@ import type { HttpDestinationOptions } from './settings.ts';
 /** A resource in the usual REST shape: POST and GET on its path; GET, PUT or PATCH, and DELETE on `path/id`. */
 export class RestDestination implements Destination {
   readonly idempotent: boolean;
+  readonly idempotentForMs: number;
   readonly location: string;
   protected readonly client: HttpClient;
   protected readonly resource: string;
@@ -27,6 +28,7 @@ export class RestDestination implements Destination {
     this.options = options;
     this.#idField = target.idField ?? 'id';
     this.idempotent = client.settings.idempotency_header !== undefined;
+    this.idempotentForMs = client.settings.idempotency_hours * 3_600_000;
     const url = this.urlOf();
     this.location = url.origin + url.pathname.replace(/\/$/, '');
   }

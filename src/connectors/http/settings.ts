@@ -93,6 +93,7 @@ export const httpSettings = z.strictObject({
   idempotency_header: headerName
     .optional()
     .describe('The header by which the API recognises a repeated request. Set it only if the API honours it.'),
+  idempotency_hours: z.number().positive().default(24).describe('How long the API remembers an idempotency key.'),
   paging: paging.optional().describe('How lists go on. Default: the `Link` header.'),
   statuses: z
     .record(z.string().regex(/^[45]\d\d$/), z.enum(['refused', 'transient', 'in-doubt', 'gone', 'unauthorized']))

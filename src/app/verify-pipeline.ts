@@ -1,0 +1,115 @@
+import type { Engine } from '../changes/engine.ts';
+import { ConnectorError } from '../connectors/connector-error.ts';
+import { DeltamarkError, type ErrorCode } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import type { RunOptions } from '../pipeline/options.ts';
+import { runLoaded } from '../pipeline/run/run.ts';
+import type { PipelineSummary } from '../pipeline/summary.ts';
+import { Audit, type Finding } from '../steps/sync/verify/audit.ts';
+import { queueRepairs } from '../steps/sync/verify/repair.ts';
+import type { CollectionVerdict, Verification, VerifyOptions } from '../steps/sync/verify/report.ts';
+import { Survey, type Surveyed } from '../steps/sync/verify/survey.ts';
+import { loadPipeline } from './run-pipeline.ts';
+
+type Options = VerifyOptions & Pick<RunOptions, 'connectors' | 'plugins' | 'variables' | 'input' | 'signal'>;
+
+/** Runs a pipeline dry over its whole source, and compares what `sync_record` is given with ledger and destination. */
+export async function verifyPipeline(engine: Engine, path: string, options: Options = {}): Promise<Verification> {
+  const { plugins, input, signal } = options;
+  const survey = new Survey();
+  const collections: CollectionVerdict[] = [];
+  const loaded = await loadPipeline(path, {
+    ...options,
+    plugins: { ...plugins, steps: [...(plugins?.steps ?? []), survey.step] },
+  });
+  const afterRun = async (summary: PipelineSummary): Promise<void> => {
+    const incomplete = assertSurveyed(summary, survey);
+    await survey.addEarlier(engine);
+    const audited = [];
+    for (const surveyed of survey.collections.values()) {
+      // An item that was lost on its way must not pass for a record that has left the source.
+      const audit = new Audit(engine, survey, surveyed, { ...options, partial: options.partial || incomplete });
+      await audit.run().catch((error) => Promise.reject(asUnavailable(error)));
+      audited.push({
+        surveyed,
+        audit,
+        repairs: options.repair ? repairable(audit.findings, surveyed, options, incomplete) : [],
+      });
+    }
+    for (const { surveyed, audit, repairs } of audited) {
+      await queueRepairs(engine, surveyed.name, repairs);
+      collections.push(verdictOf(surveyed, audit, repairs.length));
+    }
+  };
+  try {
+    const { pipeline, problem, failures } = await runLoaded(engine, loaded, {
+      dryRun: true,
+      everyRecord: true,
+      input,
+      signal,
+      afterRun,
+    });
+    const status = problem
+      ? 'incomplete'
+      : collections.some(({ mismatches }) => mismatches.length > 0)
+        ? 'different'
+        : 'equal';
+    return loaded.secrets.scrubValue({ pipeline, status, collections, unchecked: failures });
+  } finally {
+    survey.close();
+  }
+}
+
+/** Throws unless the source was read to its end. Tells whether some of its items failed. */
+function assertSurveyed({ pipeline, problem, items }: PipelineSummary, survey: Survey): boolean {
+  const incomplete = problem?.code === 'ITEM_FAILED' && items.failed + items.waiting > 0;
+  if (problem && !incomplete)
+    throw new DeltamarkError(problem.code as ErrorCode, problem.message, { hint: problem.hint });
+  if (survey.metStep) return incomplete;
+  throw new DeltamarkError('USAGE', `The pipeline ${quote(pipeline)} reaches no sync_record step.`, {
+    hint: 'Only sync_record keeps the destination ids that verify needs.',
+  });
+}
+
+/** A read of the destination that fails is no item's failure. */
+function asUnavailable(error: unknown): unknown {
+  if (!(error instanceof ConnectorError)) return error;
+  return new DeltamarkError('CONNECTOR_UNAVAILABLE', `The destination cannot be read: ${error.message}`, {
+    hint: error.hint,
+  });
+}
+
+function repairable(
+  findings: Finding[],
+  { name, given }: Surveyed,
+  { allowDeletes }: Options,
+  incomplete: boolean,
+): Finding[] {
+  const kept = findings.filter(({ kind }) => kind !== 'extra');
+  if (!allowDeletes || kept.length === findings.length) return kept;
+  if (given > 0 && !incomplete) return findings;
+  const cause = incomplete ? 'Some items failed on their way' : 'The pipeline gave no record';
+  throw new DeltamarkError('BAD_INPUT', `${cause}, so no record of ${quote(name)} is queued for deletion.`, {
+    hint: 'Run verify without --allow-deletes, and check that the pipeline reads its whole source.',
+  });
+}
+
+function verdictOf({ name, given }: Surveyed, { equal, findings }: Audit, queued: number): CollectionVerdict {
+  const [missing, different, extra] = (['missing', 'different', 'extra'] as const).map((wanted) =>
+    findings
+      .filter(({ kind }) => kind === wanted)
+      .map(({ route, upstream, ...mismatch }) => mismatch)
+      .sort((a, b) => inOrder(JSON.stringify(a.key ?? a.destinationId), JSON.stringify(b.key ?? b.destinationId))),
+  );
+  const counts = { missing: missing!.length, extra: extra!.length, different: different!.length };
+  return {
+    collection: name,
+    source: given,
+    equal,
+    ...counts,
+    queued,
+    mismatches: [...missing!, ...different!, ...extra!],
+  };
+}
+
+const inOrder = new Intl.Collator('en', { numeric: true }).compare;

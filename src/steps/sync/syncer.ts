@@ -1,0 +1,225 @@
+import { ConnectorError } from '../../connectors/connector-error.ts';
+import type { JsonObject } from '../../connectors/json.ts';
+import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
+import { stringifyJson } from '../../core/json.ts';
+import type { Notice } from '../../core/notice.ts';
+import { quote } from '../../core/text.ts';
+import { digestOf } from '../../ledger/deliveries.ts';
+import type { Delivery } from '../../ledger/delivery.ts';
+import { hashOf } from '../../pipeline/hash.ts';
+import type { Item } from '../../pipeline/item.ts';
+import type { StepContext, StepHandler } from '../../pipeline/step.ts';
+import { Deliveries, Overtaken } from './deliveries.ts';
+import { NOT_YET } from './destination-id.ts';
+import { IN_DOUBT_HINT, isRecordsOwn, nextFailure, OutageWatch, PARKED_HINT } from './failures.ts';
+import { recordLateWrite } from './late-write.ts';
+import { updateFor } from './payload.ts';
+import { Removals } from './removals.ts';
+import { type Request, requestOf } from './request.ts';
+import { elsewhere, Routes, type Terminus } from './routes.ts';
+import type { SyncSettings } from './settings.ts';
+import { isCurrent, isRefusal, type Result, Transfer, Undecidable } from './transfer.ts';
+import { SourceMarker } from './write-back.ts';
+
+/** How often a key is read again because another worker saved it first. */
+const MOST_ROUNDS = 5;
+
+/** One item on its way through the step. */
+interface Job {
+  readonly item: Item;
+  readonly settings: SyncSettings;
+  readonly request: Request;
+  readonly deliveries: Deliveries;
+}
+
+/** `sync_record` in one run. */
+export class Syncer implements StepHandler<SyncSettings> {
+  readonly #context: StepContext;
+  readonly #literal: boolean;
+  readonly #routes: Routes;
+  readonly #removals: Removals;
+  readonly #marker: SourceMarker;
+  readonly #outage = new OutageWatch();
+
+  constructor(context: StepContext, literal: boolean) {
+    this.#literal = literal;
+    this.#context = context;
+    this.#routes = new Routes(context);
+    this.#removals = new Removals(context, this.#routes);
+    this.#marker = new SourceMarker(context);
+  }
+
+  run(item: Item, settings: SyncSettings): Promise<void> {
+    const request = requestOf(item, settings, this.#context.pipeline, this.#literal);
+    const deliveries = Deliveries.of(this.#context, settings.collection);
+    const job = { item, settings, request, deliveries };
+    return deliveries.turns.key.take(digestOf(request), () =>
+      this.#context.dryRun ? this.#show(job) : this.#sync(job),
+    );
+  }
+
+  /** The first such step of a pipeline sweeps for all. */
+  async finish(): Promise<void> {
+    const swept = this.#context.shared(Removals, () => new Set<string>(), 'all-runs');
+    if (swept.has(this.#context.pipeline)) return;
+    swept.add(this.#context.pipeline);
+    await this.#removals.sweep();
+  }
+
+  async #sync(job: Job): Promise<void> {
+    const { item, request, deliveries } = job;
+    await deliveries.hold().catch((error) => Promise.reject(item.stopRun(error)));
+    for (let round = 1; round <= MOST_ROUNDS; round++) {
+      try {
+        return await this.#deliver(job, await deliveries.read(request));
+      } catch (error) {
+        if (!(error instanceof Overtaken)) throw error;
+      }
+    }
+    throw item.wait('Another worker keeps changing this record.');
+  }
+
+  async #deliver(job: Job, stored: Delivery | undefined): Promise<void> {
+    const { item, settings, request, deliveries } = job;
+    const { delivery, terminus } = this.#prepare(job, stored);
+    if (!stored && item.change?.change.op === 'delete' && !item.change.change.inDoubt)
+      this.#context.notice(neverSent(settings));
+    const before = stringifyJson(stored ?? delivery);
+    const needsCalls = !isCurrent(delivery, request.payload);
+    const result = needsCalls ? await this.#transfer(job, delivery, terminus) : 'unchanged';
+    const saved = needsCalls ? stringifyJson(delivery) : before;
+    this.#context.count(result);
+    try {
+      if (settings.writeback) await this.#marker.mark(item, settings.writeback, delivery, result);
+    } catch (error) {
+      if (error instanceof DeltamarkError) await this.#record(job, delivery, error, 'write-back');
+      throw error;
+    }
+    delivery.failure = undefined;
+    if (stringifyJson(delivery) !== saved) await deliveries.save(delivery);
+  }
+
+  /** The delivery as this item would have it, and where it goes. Throws if it is parked or belongs elsewhere. */
+  #prepare(job: Job, stored: Delivery | undefined): { delivery: Delivery; terminus: Terminus } {
+    const { item, settings, request } = job;
+    const { key, payload, upstream } = request;
+    // A delete may lack what its address was made of, such as the id of a parent that is gone.
+    const kept =
+      stored && payload === undefined && request.route.options ? this.#routes.followAgain(stored) : undefined;
+    const terminus = kept ?? this.#routes.follow(request.route);
+    const { location, route } = terminus;
+    const isThere = stored?.destinationId !== undefined || stored?.create !== undefined;
+    if (isThere && stored.location !== location && stored.location !== settings.moved_from) {
+      const error = elsewhere(settings.collection, stored, location);
+      throw route.options?.params ? error : item.stopRun(error);
+    }
+    if (stored?.failure?.state === 'parked' && stored.failure.of === wishOf(request)) {
+      this.#context.count('parked');
+      throw item.wait(`Parked: ${stored.failure.reason}`, PARKED_HINT);
+    }
+    return { delivery: { ...stored, key, location, route, upstream, removal: undefined }, terminus };
+  }
+
+  async #transfer(job: Job, delivery: Delivery, { destination }: Terminus): Promise<Result> {
+    const { item, settings, request, deliveries } = job;
+    const transfer = new Transfer(deliveries, delivery, {
+      destination,
+      payload: request.payload,
+      match: request.match,
+      knownId: String(settings.destination_id ?? '') || undefined,
+      changeId: item.change?.change.id,
+      onlyChanged: settings.update === 'changed',
+      settleMs: settings.settle_seconds * 1000,
+      signal: this.#context.signal,
+      onWrite: () => item.wrote(),
+    });
+    try {
+      const result = await item.retry(() => transfer.attempt());
+      this.#outage.answered();
+      return result;
+    } catch (error) {
+      const fenced = error instanceof Overtaken || codeOf(error) === 'RUN_SUPERSEDED';
+      const stray = fenced && transfer.unsaved && (await recordLateWrite(deliveries, delivery, transfer.unsaved));
+      if (stray && error instanceof Overtaken) await this.#removals.remove(deliveries, stray);
+      throw isRecordsOwn(error) ? await this.#blame(job, delivery, error) : error;
+    }
+  }
+
+  /** Keeps the reason with the record, and gives what the item is to fail with. */
+  async #blame(job: Job, delivery: Delivery, error: unknown): Promise<unknown> {
+    const { item, settings } = job;
+    const earlier = delivery.failure;
+    if (error instanceof Undecidable && error.cause === undefined && earlier?.state === 'in-doubt') {
+      this.#context.count('parked');
+      return item.wait(`Parked in doubt: ${earlier.reason}`, IN_DOUBT_HINT);
+    }
+    await this.#record(job, delivery, error);
+    const fault = error instanceof Undecidable ? error.cause : error;
+    // A create whose reply cannot be read would go the same way for every record.
+    if (fault instanceof ConnectorError && fault.details.lasting) return item.stopRun(fault);
+    if (isRefusal(fault)) this.#outage.answered();
+    const outage = fault && !isRefusal(fault) && !earlier ? this.#outage.failed(settings.connector, fault) : undefined;
+    if (outage) return item.stopRun(outage);
+    if (!(error instanceof Undecidable)) return error;
+    return new ConnectorError(
+      'in-doubt',
+      `${error.message} Nothing can tell whether it landed, so the record is parked.`,
+      {
+        hint: IN_DOUBT_HINT,
+      },
+    );
+  }
+
+  async #record(
+    { item, request, deliveries }: Job,
+    delivery: Delivery,
+    error: unknown,
+    stage?: 'write-back',
+  ): Promise<void> {
+    const reason = this.#context.scrub((stage ? 'Delivered, but the write-back failed: ' : '') + messageOf(error));
+    const facts = { of: wishOf(request), run: deliveries.run, at: deliveries.now(), reason };
+    delivery.failure = nextFailure(delivery.failure, error, facts, !stage && isRefusal(error));
+    // So that the key comes by and clears the failure, also if the source goes back to what the baseline has.
+    item.wrote();
+    await deliveries.save(delivery);
+  }
+
+  async #show(job: Job): Promise<void> {
+    const { item, settings, request, deliveries } = job;
+    const { key, payload, match } = request;
+    const { delivery } = this.#prepare(job, await deliveries.read(request));
+    const { destinationId: id, sent, doubted = [], resend } = delivery;
+    const action = payload === undefined ? 'delete' : id === undefined ? 'create' : 'update';
+    const result = isCurrent(delivery, payload) ? 'unchanged' : (`${action}d` as const);
+    this.#context.count(result);
+    if (result !== 'unchanged') {
+      const earlier = (sent ? [sent, ...doubted] : []) as JsonObject[];
+      const data =
+        payload && updateFor(payload, earlier, settings.update === 'changed' && sent !== undefined && !resend);
+      const facts = { ...(id !== undefined && { id }), ...(action === 'create' && match && { unless_found: match }) };
+      this.#context.wouldWrite({
+        connector: settings.connector,
+        resource: settings.resource,
+        action,
+        key,
+        ...facts,
+        ...(data && { data }),
+      });
+      if (action === 'create') deliveries.planned.add(digestOf(request));
+    }
+    const after = payload
+      ? { ...delivery, destinationId: id ?? NOT_YET, sent: payload }
+      : { ...delivery, destinationId: undefined };
+    if (settings.writeback) await this.#marker.mark(item, settings.writeback, after, result);
+  }
+}
+
+/** A record is given new tries when this changes: its value, or the way that it is sent. */
+function wishOf({ payload, match, route }: Request): string {
+  return hashOf([payload ?? null, match ?? null, route.idField ?? null, route.options ?? null]);
+}
+
+function neverSent({ collection }: SyncSettings): Notice {
+  const message = `A deleted record has no destination id in ${quote(collection)}, so nothing was deleted for it.`;
+  return { code: 'no-destination-id', message: `${message} \`deltamark verify\` shows whether one is left there.` };
+}

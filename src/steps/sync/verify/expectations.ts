@@ -1,0 +1,78 @@
+import Database from 'better-sqlite3';
+import type { JsonObject } from '../../../connectors/json.ts';
+import { parseJson, stringifyJson } from '../../../core/json.ts';
+import type { Value } from '../../../core/value.ts';
+import { digestOf, NESTING } from '../../../ledger/deliveries.ts';
+import type { Route, Upstream } from '../../../ledger/delivery.ts';
+
+const PAGE = 500;
+
+/** What the destination should hold for one key. */
+export interface Expectation {
+  key: Value;
+  /** Undefined for no record. */
+  payload?: JsonObject | undefined;
+  location: string;
+  route: Route;
+  upstream?: Upstream[] | undefined;
+  /** The rest is from the ledger. */
+  destinationId?: string | undefined;
+  /** Why the ledger is not up to date with `payload`, if it is not. */
+  behind?: string | undefined;
+}
+
+/** One collection's expectations. They are kept in a temporary database, so that their number is not bound by memory. */
+export class Expectations {
+  readonly #database = new Database('');
+  readonly #statements;
+
+  constructor() {
+    this.#database.exec(`PRAGMA journal_mode = OFF; BEGIN;
+      CREATE TABLE expected (digest TEXT NOT NULL UNIQUE, place TEXT, met INTEGER NOT NULL DEFAULT 0, body TEXT NOT NULL);
+      CREATE INDEX expected_by_place ON expected (place) WHERE place IS NOT NULL`);
+    const prepare = (sql: string): Database.Statement => this.#database.prepare(sql);
+    this.#statements = {
+      put: prepare(`INSERT INTO expected (digest, place, body) VALUES (?, ?, ?)
+        ON CONFLICT (digest) DO UPDATE SET place = excluded.place, body = excluded.body`),
+      get: prepare('SELECT body FROM expected WHERE digest = ?').pluck(),
+      at: prepare('SELECT rowid, met, body FROM expected WHERE place = ?'),
+      meet: prepare('UPDATE expected SET met = 1 WHERE rowid = ?'),
+      unmet: prepare('SELECT rowid, body FROM expected WHERE rowid > ? AND met = 0 ORDER BY rowid LIMIT ?'),
+    };
+  }
+
+  /** Replaces what the key had. */
+  put(expectation: Expectation, place: string | null = null): void {
+    this.#statements.put.run(digestOf({ key: expectation.key }), place, stringifyJson(expectation));
+  }
+
+  get(key: Value): Expectation | undefined {
+    const body = this.#statements.get.get(digestOf({ key })) as string | undefined;
+    return body === undefined ? undefined : parse(body);
+  }
+
+  /** The expectation of this record, the first time that it is met. A list may give a record twice. */
+  meet(place: string): Expectation | 'again' | undefined {
+    const row = this.#statements.at.get(place) as { rowid: number; met: number; body: string } | undefined;
+    if (!row || row.met) return row && 'again';
+    this.#statements.meet.run(row.rowid);
+    return parse(row.body);
+  }
+
+  *unmet(): Generator<Expectation[]> {
+    for (let after = 0; ; ) {
+      const rows = this.#statements.unmet.all(after, PAGE) as { rowid: number; body: string }[];
+      if (rows.length === 0) return;
+      after = rows.at(-1)!.rowid;
+      yield rows.map(({ body }) => parse(body));
+    }
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+}
+
+function parse(body: string): Expectation {
+  return parseJson(body, NESTING) as unknown as Expectation;
+}
