@@ -1,0 +1,137 @@
+// Usage: node test/chaos/sync.mjs [keys|match] [--records N] [--kills N] [--seed N]
+// Kills the built command again and again while it syncs a changing file to an API that misbehaves.
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { startRestApi } from '../../examples/stand-ins/rest-api.mjs';
+import { seeded } from '../../examples/stand-ins/server.mjs';
+
+const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const MOST_CLOSING_RUNS = 10;
+
+function pipelineFor(mode, url) {
+  const destination = {
+    type: 'http',
+    base_url: url,
+    ...(mode === 'keys' && { idempotency_header: 'Idempotency-Key' }),
+  };
+  const config = `{
+    "connector": "destination", "resource": "people", "collection": "people", "settle_seconds": 0.2,
+    "data": { "ref": input.id, "name": input.name, "email": input.email }, "update": "changed"
+    ${mode === 'match' ? ', "match": ["email"]' : ''}
+  }`;
+  const steps = [
+    { type: 'read', config: { path: 'people.csv' } },
+    { type: 'find_changes', config: { collection: 'extract', key: 'id' } },
+    { type: 'sync_record', concurrency: 16, retry: { delay_ms: 20 }, config },
+  ];
+  return JSON.stringify({ connectors: { destination }, steps });
+}
+
+/** A file of so many records. `change` edits names and addresses, takes edits back, and swaps records out and in. */
+function createSource(path, size, random) {
+  let serial = 0;
+  const fresh = () => ({ ref: String(++serial), name: `Person ${serial}`, email: `p${serial}@example.com` });
+  const records = Array.from({ length: size }, fresh);
+  const gone = [];
+  let undo = [];
+  function write() {
+    writeFileSync(`${path}.new`, `id,name,email\n${records.map((record) => `${Object.values(record)}\n`).join('')}`);
+    renameSync(`${path}.new`, path);
+  }
+  /** `hot` are the records that were last on the wire, and so the likeliest to be in doubt. */
+  function change(hot) {
+    for (const [record, before] of undo) if (random() < 0.5) Object.assign(record, before);
+    undo = [];
+    for (const [place, record] of records.entries()) {
+      if (random() >= (hot.has(record.ref) ? 0.6 : 0.005)) continue;
+      const luck = random();
+      undo.push([record, { ...record }]);
+      if (luck < 0.35) record.name = `Renamed ${++serial}`;
+      else if (luck < 0.7) record.email = `moved${++serial}@example.com`;
+      else {
+        records[place] = (luck < 0.85 && gone.pop()) || fresh();
+        gone.push(record);
+      }
+    }
+    write();
+  }
+  write();
+  return { records, change };
+}
+
+export async function chaos({ mode, records, kills, seed = 1 }) {
+  const random = seeded(seed);
+  const dir = mkdtempSync(join(tmpdir(), 'deltamark-chaos-'));
+  const rateLimit = { requests: Math.max(60, Math.ceil(records / 20)), windowMs: 1000 };
+  const troubles = { latencyMs: 3, rateLimit, failShare: 0.05, dropShare: 0.02, seed };
+  const api = await startRestApi({ idempotency: mode === 'keys', ...troubles });
+  const source = createSource(join(dir, 'people.csv'), records, random);
+  const started = Date.now();
+
+  /** With `killAt`, the command is killed when so many of its calls have reached the API. */
+  async function command(args, killAt) {
+    const options = { cwd: dir, stdio: ['ignore', 'pipe', 'pipe'] };
+    const child = spawn(process.execPath, [MAIN, ...args, '--store', 'ledger.db'], options);
+    let calls = 0;
+    api.intercept = () => {
+      // The delay spreads the kills over the client's own work: saving, committing and sending.
+      if (++calls === killAt) setTimeout(() => child.kill('SIGKILL'), random() < 0.5 ? 0 : random() * 20);
+    };
+    const [[code, signal], stdout, stderr] = await Promise.all([
+      once(child, 'close'),
+      text(child.stdout),
+      text(child.stderr),
+    ]);
+    assert.ok(signal === 'SIGKILL' || [0, 1, 5].includes(code), `${args[0]} ended with ${code ?? signal}:\n${stderr}`);
+    return { code, killed: signal !== null, stdout };
+  }
+
+  try {
+    writeFileSync(join(dir, 'sync.yaml'), pipelineFor(mode, api.url));
+    const callsPerRun = ((mode === 'match' ? 2 : 1) * records) / kills;
+    let runs = 0;
+    for (let killed = 0; killed < kills; runs++) {
+      // Once the backlog is gone a run is short, and only an early kill hits it.
+      const most = runs > killed ? Math.min(10, callsPerRun) : 2 * callsPerRun;
+      if ((await command(['run', 'sync.yaml'], Math.ceil(random() * most))).killed) killed++;
+      const refOf = ({ body, path }) => body?.ref ?? api.records('people').get(path.split('/')[2])?.ref;
+      source.change(new Set(api.calls.slice(-24).map(refOf)));
+    }
+    let closingRuns = 1;
+    while ((await command(['run', 'sync.yaml'])).code !== 0)
+      assert.ok(++closingRuns <= MOST_CLOSING_RUNS, 'It does not settle.');
+
+    const lines = (list) => list.map(({ ref, name, email }) => `${ref},${name},${email}`).sort();
+    assert.deepEqual(lines([...api.records('people').values()]), lines(source.records));
+    const measured = { calls: api.calls.length, ...api.faults, seconds: Math.round((Date.now() - started) / 1000) };
+    const { status, collections } = JSON.parse((await command(['verify', 'sync.yaml', '--json'])).stdout);
+    assert.deepEqual([status, collections[0].equal], ['equal', records]);
+    api.calls.length = 0;
+    assert.equal((await command(['run', 'sync.yaml'])).code, 0);
+    assert.equal(api.calls.length, 0, 'Another run made calls.');
+    return { mode, records, kills, runs, closingRuns, ...measured };
+  } finally {
+    await api.close();
+    rmSync(dir, { recursive: true, force: true });
+  }
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const number = (fallback) => ({ type: 'string', default: fallback });
+  const options = { records: number('5000'), kills: number('50'), seed: number('1') };
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const sizes = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]));
+  assert.ok(
+    positionals.every((mode) => mode === 'keys' || mode === 'match'),
+    'The modes are keys and match.',
+  );
+  for (const mode of positionals.length > 0 ? positionals : ['keys', 'match'])
+    console.log(await chaos({ mode, ...sizes }));
+}
