@@ -62,10 +62,10 @@ function limits({ dir }) {
     rmSync(path);
     assert.match(output[2], expected);
     assert.equal(status, 3);
-    const { memory } = JSON.parse(output[3]);
+    const { cpu, memory } = JSON.parse(output[3]);
     return {
       label,
-      figure: `refused in ${count(ms)} ms and ${megabytes(memory)}`,
+      figure: `refused in ${count(ms)} ms (${count(cpu * 1000)} ms of CPU) and ${megabytes(memory)}`,
       target: `${MOST_SECONDS} s, ${megabytes(MOST_BYTES)}`,
       met: ms <= MOST_SECONDS * 1000 && memory <= MOST_BYTES,
     };

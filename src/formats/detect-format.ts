@@ -43,6 +43,8 @@ export function givenFormat(profile: Profile): Format | undefined {
 /** Whether the input is a workbook. Refuses what is neither that nor text. */
 export function isWorkbook({ bytes, name }: InputWindow): boolean {
   const start = bytes.toString('hex', 0, 16);
+  // Too short to tell by content, and a workbook is never that short.
+  if (bytes.length < 4 && /\.xlsx$/i.test(name)) return true;
   const unreadable = UNREADABLE.find(([pattern]) => pattern.test(start));
   if (unreadable === undefined) return start.startsWith('504b0304');
   throw refuse(name, unreadable[1], unreadable[2]);

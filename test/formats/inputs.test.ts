@@ -62,6 +62,13 @@ test('a footer is refused with the setting that skips it', async () => {
   expect(await all(readRecords(bytes, { totalsRow: true }))).toEqual(RECORDS);
 });
 
+test('a workbook that is cut anywhere is refused', async () => {
+  for (let length = 0; length < SAMPLES.xlsx.length - 2; length += length < 8 ? 1 : 7) {
+    const error = await refusal(readContent(SAMPLES.xlsx.subarray(0, length), { name: 't.xlsx' }));
+    expect(error.message).toMatch(/not a readable xlsx/);
+  }
+});
+
 describe('gzip', () => {
   const packed = gzipSync(CSV);
 
