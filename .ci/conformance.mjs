@@ -22,7 +22,7 @@ function check(name, body) {
 }
 
 function changes(...args) {
-  const command = [resolve('dist/cli/main.js'), 'changes', '-c', 'check', '--store', 'ledger.db', ...args];
+  const command = [resolve('dist/bin/deltamark.js'), 'changes', '-c', 'check', '--store', 'ledger.db', ...args];
   return spawnSync(process.execPath, command, { cwd: scratch, encoding: 'utf8' });
 }
 

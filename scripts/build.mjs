@@ -1,9 +1,9 @@
 // Builds dist/, unless it is newer than every source. With --clean, builds it from nothing.
-import { chmodSync, existsSync, readdirSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { node } from './run-program.mjs';
 
-const SOURCES = ['src', 'kernel', 'console', 'tsconfig.json', 'package-lock.json'];
+const SOURCES = ['src', 'kernel', 'console', 'scripts', 'tsconfig.json', 'package-lock.json'];
 const STAMP = '.cache/built';
 const TSC = 'node_modules/typescript/bin/tsc';
 
@@ -23,7 +23,7 @@ if (SOURCES.some((path) => lastChange(path) > lastChange(STAMP))) {
   node(['scripts/build-kernels.mjs']);
   const started = new Date();
   node([TSC]);
-  chmodSync('dist/cli/main.js', 0o755);
+  await (await import('./bundle-command.mjs')).bundleCommand();
   if (existsSync('console')) node(['node_modules/vite/bin/vite.js', 'build', 'console', '--logLevel', 'warn']);
   writeFileSync(STAMP, '');
   utimesSync(STAMP, started, started);

@@ -20,5 +20,5 @@ const { DELTAMARK_STORE, DELTAMARK_ENV, ...env } = process.env;
 
 for (const [story, line] of STEPS) {
   console.log(`\n# ${story}\n$ deltamark ${line}`);
-  node([resolve('dist/cli/main.js'), ...line.split(' ')], { cwd: folder, env, stdio: 'inherit' });
+  node([resolve('dist/bin/deltamark.js'), ...line.split(' ')], { cwd: folder, env, stdio: 'inherit' });
 }

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { npm } from './run-program.mjs';
 
-const BUILD_TOOLS = ['typescript', 'assemblyscript', 'vite'];
+const BUILD_TOOLS = ['typescript', 'assemblyscript', 'rolldown', 'vite'];
 
 const forBuild = process.argv.includes('--for-build');
 const { dependencies, devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));

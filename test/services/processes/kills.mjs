@@ -10,7 +10,7 @@ import { createRandom } from '../../../bench/workload/random.mjs';
 import { makeFolder, removeFolder } from '../servers/launch.mjs';
 import { driftingSource } from './drifting-source.mjs';
 
-const MAIN = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
+const MAIN = fileURLToPath(new URL('../../../dist/bin/deltamark.js', import.meta.url));
 const CHANGES = ['changes', 'source.csv', '-c', 'proof', '-k', 'id'];
 const FAULTS_BETWEEN_AUDITS = 4;
 

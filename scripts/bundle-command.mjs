@@ -1,0 +1,52 @@
+// Bundles the compiled command into dist/bin. A small run needs some 160 modules, and loading them one by one takes
+// longer than the run. The library stays as the compiler wrote it.
+import { chmodSync, readdirSync, rmSync } from 'node:fs';
+import { posix, relative, resolve, sep } from 'node:path';
+import { build } from 'rolldown';
+
+/** With what they import, these make one chunk: all that comparing delimited files on SQLite needs. */
+const EVERYDAY = [
+  'cli/commands/changes.js',
+  'cli/commands/diff.js',
+  'cli/program.js',
+  'app/open-ledger.js',
+  'ledger/stores/sqlite.js',
+  'formats/delimited/read.js',
+  'output/json-lines.js',
+].map((path) => resolve('dist', path));
+
+/** Keeps each module's `import.meta.url` as it was, so that it still finds workers and assets beside it. */
+const originalUrls = {
+  name: 'original-urls',
+  transform: (code, id) =>
+    code.replaceAll('import.meta.url', `URL_OF(${JSON.stringify(relative('dist', id).replaceAll(sep, '/'))})`),
+  renderChunk: (code, { fileName }) =>
+    code.replace(
+      /URL_OF\("(.*?)"\)/g,
+      (_, path) => `new URL("${posix.relative(posix.dirname(`bin/${fileName}`), path)}", import.meta.url).href`,
+    ),
+};
+
+export async function bundleCommand() {
+  // The program imports a command by a computed name, so each is an entry.
+  const commands = readdirSync('dist/cli/commands').filter((name) => name.endsWith('.js'));
+
+  rmSync('dist/bin', { recursive: true, force: true });
+  await build({
+    input: {
+      deltamark: 'dist/cli/main.js',
+      ...Object.fromEntries(commands.map((name) => [`commands/${name.slice(0, -3)}`, `dist/cli/commands/${name}`])),
+    },
+    platform: 'node',
+    external: (id) => /^[\w@]/.test(id) && !/^(dist\/|\w:)/.test(id),
+    plugins: [originalUrls],
+    checks: { ineffectiveDynamicImport: false, pluginTimings: false },
+    preserveEntrySignatures: 'allow-extension',
+    output: {
+      dir: 'dist/bin',
+      comments: false,
+      codeSplitting: { groups: [{ name: 'everyday', test: (id) => EVERYDAY.includes(id) }] },
+    },
+  });
+  chmodSync('dist/bin/deltamark.js', 0o755);
+}
