@@ -6,6 +6,7 @@ import type { VersionReader } from '../ledger/blocks.ts';
 import { type Address, addressAt, ENTRY_WORDS } from '../ledger/entries.ts';
 import type { Layouts } from '../ledger/layouts.ts';
 import { idOf } from '../ledger/parts.ts';
+import { indexesIn } from '../ledger/segments.ts';
 import type { Version } from '../ledger/versions.ts';
 import type { ChangeFeed } from './engine.ts';
 import type { ChangeListing, StagedChange } from './staged-change.ts';
@@ -88,8 +89,8 @@ export class Feed implements ChangeFeed {
 
   async *preview(from = 0, to = this.shelf.total): AsyncGenerator<StagedChange[]> {
     for (let start = from; start < Math.min(to, this.shelf.total); start += BATCH_CHANGES) {
-      const length = Math.min(BATCH_CHANGES, to - start, this.shelf.total - start);
-      yield* this.read(Array.from({ length }, (_, n) => start + n).filter((index) => !this.shelf.isWithdrawn(index)));
+      const end = Math.min(start + BATCH_CHANGES, to, this.shelf.total);
+      yield* this.read(indexesIn(start, end, (index) => !this.shelf.isWithdrawn(index)));
     }
   }
 

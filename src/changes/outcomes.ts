@@ -129,7 +129,8 @@ export class Outcomes {
     if (part.active && part.state !== 'open') return this.#handle.refusal(part);
     const indexes = await pick(log, writing);
     if (indexes instanceof DeltamarkError) return part.state === 'superseded' ? this.#handle.refusal(part) : indexes;
-    return indexes.filter((index) => (log.states[index]! & COMMITTED) === 0);
+    const isOpen = (index: number): boolean => (log.states[index]! & COMMITTED) === 0;
+    return indexes.every(isOpen) ? indexes : indexes.filter(isOpen);
   }
 
   /** The destination may have taken these changes after a later run's, so their keys are in doubt once more. */

@@ -1,7 +1,7 @@
 import { isLoose, recordLateWrites } from '../ledger/doubts.ts';
 import { COMMITTED, leavesDoubt, WITHDRAWN } from '../ledger/part-log.ts';
 import { parts } from '../ledger/parts.ts';
-import { appendSegment, rangesOf } from '../ledger/segments.ts';
+import { appendSegment, indexesIn, rangesOf } from '../ledger/segments.ts';
 import type { PartHandle } from './part-handle.ts';
 
 /** A window that its consumer empties faster than this is followed by a larger one. */
@@ -55,7 +55,7 @@ export class Releaser {
   /** The uncommitted changes in [from, to). What is left of a window when the consumer stops is recalled. */
   async *windows(from: number, to: number, { first, most }: Pace): AsyncGenerator<Window> {
     for (let [next, size] = [from, first]; next < to; ) {
-      const candidates = Array.from({ length: Math.min(size, to - next) }, (_, n) => next + n);
+      const candidates = indexesIn(next, Math.min(to, next + size));
       next += candidates.length;
       const window = await this.open(candidates);
       const opened = performance.now();
@@ -74,8 +74,9 @@ export class Releaser {
     const indexes = await this.#handle.write({ durable: true }, async (writing, part) => {
       if (part.state !== 'open') return part.state === 'committed' ? [] : undefined;
       const { states } = await writing.logOf(part);
-      const due = candidates.filter((index) => isDue(states[index]!));
-      for (const index of due) if (leavesDoubt(states[index]!)) doubted.add(index);
+      const isFresh = candidates.every((index) => states[index] === 0);
+      const due = isFresh ? candidates : candidates.filter((index) => isDue(states[index]!));
+      if (!isFresh) for (const index of due) if (leavesDoubt(states[index]!)) doubted.add(index);
       if (due.length > 0)
         await appendSegment(writing.sql, writing.collection, {
           kind: 'released',

@@ -2,7 +2,8 @@ import { damaged } from './damage.ts';
 import { copyWords, DIGEST, ENTRY_WORDS } from './entries.ts';
 import { KeyTable, USER } from './key-table.ts';
 import type { Part } from './parts.ts';
-import { readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
+import { indexesIn, readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
+import { AHEAD } from './slots.ts';
 import type { Sql } from './store.ts';
 
 // What has become of a staged change, as bits.
@@ -63,12 +64,11 @@ export class PartLog {
     return this;
   }
 
-  /** The indexes in [from, to) whose state passes the test. */
-  select(test: (state: number) => boolean, from = 0, to = this.total): number[] {
-    const indexes: number[] = [];
-    for (let index = from; index < Math.min(to, this.total); index++)
-      if (test(this.states[index]!)) indexes.push(index);
-    return indexes;
+  /** The indexes whose state passes the test. */
+  select(test: (state: number) => boolean): number[] {
+    const { states } = this;
+    const passes = Uint8Array.from({ length: 2 * CONTESTED }, (_, state) => Number(test(state)));
+    return indexesIn(0, this.total, (index) => passes[states[index]!] === 1);
   }
 
   segmentOf(index: number): StagedSegment {
@@ -95,8 +95,12 @@ export class PartLog {
     for (let n = 0; n < indexes.length; ) {
       const segment = this.segmentOf(indexes[n]!);
       const entries = await this.entriesOf(sql, segment);
-      do copyWords(entries, (indexes[n]! - segment.from) * ENTRY_WORDS, packed, n * ENTRY_WORDS, ENTRY_WORDS);
-      while (indexes[++n]! < segment.to);
+      do {
+        const first = n;
+        while (indexes[n + 1] === indexes[n]! + 1 && indexes[n + 1]! < segment.to) n++;
+        const from = (indexes[first]! - segment.from) * ENTRY_WORDS;
+        packed.set(entries.subarray(from, from + (n + 1 - first) * ENTRY_WORDS), first * ENTRY_WORDS);
+      } while (indexes[++n]! < segment.to);
     }
     return packed;
   }
@@ -108,6 +112,8 @@ export class PartLog {
       const segment = this.staged[this.#keyedSegments]!;
       const entries = await this.entriesOf(sql, segment);
       for (let at = 0, index = segment.from; at < entries.length; at += ENTRY_WORDS, index++) {
+        if (at % (AHEAD * ENTRY_WORDS) === 0)
+          keys.fetch(entries, at + DIGEST, Math.min(entries.length, at + AHEAD * ENTRY_WORDS), ENTRY_WORDS);
         const row = keys.findOrAdd(entries, at + DIGEST);
         copyWords(entries, at, keys.rows, row, ENTRY_WORDS);
         keys.rows[row + USER] = index;

@@ -48,11 +48,21 @@ const NOTHING = new Uint32Array(0);
 const HEAD = 's.seq, s.part, s.kind, s.ref, s.note, s.checksum, s.indexes';
 const ROWS_PER_READ = 64;
 
-export function rangesOf(ascending: Iterable<number>): Ranges {
+/** The indexes in [from, to) that pass the test. */
+export function indexesIn(from: number, to: number, test: (index: number) => boolean = () => true): number[] {
+  const indexes = new Array<number>(Math.max(0, to - from));
+  let count = 0;
+  for (let index = from; index < to; index++) if (test(index)) indexes[count++] = index;
+  indexes.length = count;
+  return indexes;
+}
+
+export function rangesOf(ascending: readonly number[]): Ranges {
   const ranges: number[] = [];
-  for (const index of ascending) {
-    if (ranges.at(-1) === index) ranges[ranges.length - 1]!++;
-    else ranges.push(index, index + 1);
+  for (let n = 0; n < ascending.length; n++) {
+    ranges.push(ascending[n]!);
+    while (ascending[n + 1] === ascending[n]! + 1) n++;
+    ranges.push(ascending[n]! + 1);
   }
   return Uint32Array.from(ranges);
 }

@@ -6,6 +6,7 @@ import { copyWords, sameFingerprint } from '../../ledger/entries.ts';
 import { seedFor, sharedKernel } from '../../ledger/kernel.ts';
 import { KeyTable, USER } from '../../ledger/key-table.ts';
 import { JSON_LAYOUT } from '../../ledger/layouts.ts';
+import { AHEAD } from '../../ledger/slots.ts';
 import type { Stored } from '../../ledger/versions.ts';
 import { itemKeyText, placed } from '../keys.ts';
 import type { Item } from '../public.ts';
@@ -93,6 +94,7 @@ export class Intake {
     const seen = this.#seen;
     const firsts: number[] = [];
     for (let n = 0; n < items.length; n++) {
+      if (n % AHEAD === 0) seen.fetch(digests, 4 * n, Math.min(digests.length, 4 * (n + AHEAD)), 4);
       const row = seen.findOrAdd(digests, 4 * n);
       const earlier = seen.rows[row + USER]!;
       if (earlier === 0) {

@@ -6,13 +6,11 @@ import { outsideScope } from './scope.ts';
 import type { ScanState } from './state.ts';
 
 const KEYS_PER_READ = 2048;
-const DIAGNOSED_DELETES = 5000;
 
 /** Stages a delete for each key in the scope that the destination may have and the input lacked. */
 export async function stageDeletes(scan: ScanState, signal: AbortSignal | undefined): Promise<void> {
   const { ground, judge, stager, scope } = scan;
   const candidates = unseenRows(ground.table);
-  let toDiagnose = DIAGNOSED_DELETES;
   for (let done = 0; done < candidates.length; done += KEYS_PER_READ) {
     signal?.throwIfAborted();
     const rows = candidates.slice(done, done + KEYS_PER_READ);
@@ -24,7 +22,6 @@ export async function stageDeletes(scan: ScanState, signal: AbortSignal | undefi
       if (!stored || (scope.length > 0 && outsideScope(ground.layouts.parse(stored), scope))) continue;
       if (!verdict) scan.settled.push(digest!);
       else stager.stage(ground.table.rows, rows[n]!, verdict);
-      if (verdict && toDiagnose-- > 0) judge.diagnosis.deleted(ground.layouts.parse(stored));
     }
     if (stager.isFull) await ground.save(stager.take());
   }

@@ -8,6 +8,7 @@ import type { Layouts } from '../../ledger/layouts.ts';
 import type { Mark, Release } from '../../ledger/marks.ts';
 import { type Stored, storedOf, type Version, type VersionNote } from '../../ledger/versions.ts';
 import { keyOf, type Terms } from '../terms.ts';
+import { CellDiff } from './cell-diff.ts';
 
 /** A change that is yet to be staged. */
 export type Verdict = Omit<Version, 'index'>;
@@ -18,6 +19,7 @@ export class Judge {
   readonly diagnosis: Diagnosis;
   readonly key: RecordKey;
   readonly #layouts: Layouts;
+  readonly #cellDiffs = new Map<number, CellDiff | undefined>();
 
   constructor(terms: Terms, layouts: Layouts) {
     this.comparer = new Comparer(terms.rules, terms.key);
@@ -26,11 +28,13 @@ export class Judge {
     this.#layouts = layouts;
   }
 
-  /** For a key that is in the baseline and has nothing unsettled. */
-  compare(before: Stored, after: Stored, record: ModelledRecord): Verdict | undefined {
-    const older = this.#layouts.parse(before);
+  /** For a key that is in the baseline and has nothing unsettled. `parsed` is `after`, if that was parsed already. */
+  compare(before: Stored, after: Stored, parsed?: ModelledRecord): Verdict | undefined {
+    const pair = before.layout === after.layout ? this.#cellDiffOf(after.layout)?.parse(before, after) : undefined;
+    const older = pair?.[0] ?? this.#layouts.parse(before);
+    const record = pair?.[1] ?? parsed ?? this.#layouts.parse(after);
+    if (!pair) this.#confirmKey(older, record);
     const changed = this.comparer.changed(older, record);
-    this.#confirmKey(older, record);
     if (changed.length === 0) {
       this.diagnosis.equal(older, record);
       return undefined;
@@ -47,7 +51,7 @@ export class Judge {
     const after = isRetry ? recordOf(pending) : current;
     const retry: VersionNote | undefined = isRetry ? { id: pending.id } : undefined;
     if (!before || op === 'add') return { op, inDoubt, before: null, after, note: retry };
-    const differing = this.compare(before, after, this.#layouts.parse(after))?.note?.changed ?? [];
+    const differing = this.compare(before, after)?.note?.changed ?? [];
     const doubted = doubts.flatMap((doubt) => this.#changed(recordOf(doubt), after));
     const resent = resend ? Object.keys(this.#layouts.parse(after).fields) : [];
     const changed = [...new Set([...resent, ...differing, ...doubted])];
@@ -62,6 +66,14 @@ export class Judge {
     if (!before) return undefined;
     const note = pending?.op === 'delete' ? { id: pending.id } : undefined;
     return { op: 'delete', inDoubt: doubts.length > 0, before, after: null, note };
+  }
+
+  #cellDiffOf(layout: number): CellDiff | undefined {
+    if (!this.#cellDiffs.has(layout)) {
+      const codec = this.#layouts.codec(layout);
+      this.#cellDiffs.set(layout, CellDiff.of(codec, this.key.columnsIn(codec.columns ?? [])));
+    }
+    return this.#cellDiffs.get(layout);
   }
 
   #changed(before: Stored, after: Stored): string[] {

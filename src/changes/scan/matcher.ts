@@ -11,8 +11,6 @@ import type { ScanState } from './state.ts';
 
 /** A row's user word is 0 until its key is seen, then the number of that record, with this bit if it was skipped. */
 export const SKIPPED = 2 ** 31;
-/** How many adds are shown to the diagnosis. */
-const DIAGNOSED_ADDS = 5000;
 
 /** A batch, and its records' fingerprints. */
 interface Hashed {
@@ -27,12 +25,10 @@ interface Hashed {
 export class Matcher {
   readonly #scan: ScanState;
   readonly #keySeed: Buffer;
-  #addsToDiagnose: number;
 
   constructor(scan: ScanState) {
     this.#scan = scan;
     this.#keySeed = seedFor(scan.ground.secret, 'key');
-    this.#addsToDiagnose = scan.ground.table.count > 0 ? DIAGNOSED_ADDS : 1;
     scan.ground.table.indexFingerprints();
   }
 
@@ -48,7 +44,9 @@ export class Matcher {
     const { rows, identified } = this.#findRows(hashed, misses);
     const known = await readKnown(this.#scan.ground, rows);
     for (let n = 0; n < misses.length; n++) {
-      const [i, row, found] = [misses[n]!, rows[n]!, identified[n]];
+      const i = misses[n]!;
+      const row = rows[n]!;
+      const found = identified[n];
       if (found?.fault) await this.#skip(hashed, i, row, found.fault);
       else if (this.#scan.ground.table.rows[row + USER] !== 0) await this.#repeat(hashed, i, row);
       else this.#decide(hashed, i, row, known[n], found);
@@ -89,13 +87,15 @@ export class Matcher {
   }
 
   /** The row of each record's key, or -1. A record is parsed only if the kernel cannot vouch for it. */
-  #findRows({ batch, layout, first }: Hashed, misses: number[]): { rows: Int32Array; identified: Identified[] } {
+  #findRows(
+    { batch, layout, first }: Hashed,
+    misses: number[],
+  ): { rows: Int32Array; identified: (Identified | undefined)[] } {
     const { ground, judge, scope, limits, places } = this.#scan;
     const kernel = sharedKernel();
     const spans = spansOf(batch, misses);
     const digests = layout.hasher.digests(kernel, this.#keySeed, spans);
-    const rows = new Int32Array(misses.length).fill(-1);
-    const identified: Identified[] = [];
+    const identified = new Array<Identified | undefined>(misses.length);
     for (let n = 0; n < misses.length; n++) {
       if (digests[4 * n + 3] === 0 || scope.length > 0) {
         const raw = { codec: batch.codec, bytes: batch.bytes, start: spans[2 * n]!, end: spans[2 * n + 1]! };
@@ -105,22 +105,23 @@ export class Matcher {
         kernel.digestKey(this.#keySeed, found.parts, digests, 4 * n);
       }
       if (digests[4 * n + 3]! > limits.keyBytes) throw keyTooLong(places.at(first + misses[n]!), limits.keyBytes);
-      rows[n] = ground.table.findOrAdd(digests, 4 * n);
     }
+    ground.table.fetch(digests, 0, digests.length, 4);
+    const rows = new Int32Array(misses.length);
+    for (let n = 0; n < rows.length; n++)
+      rows[n] = identified[n] && !identified[n]!.parts ? -1 : ground.table.findOrAdd(digests, 4 * n);
     return { rows, identified };
   }
 
   /** The first record with its key. */
   #decide(hashed: Hashed, i: number, row: number, known: Known | undefined, found: Identified | undefined): void {
     const scan = this.#scan;
-    const { table, layouts } = scan.ground;
-    const { rows } = table;
+    const { rows } = scan.ground.table;
     const after = storedAt(hashed, i);
     const flags = rows[row + FLAGS]!;
     rows[row + USER] = hashed.first + i;
     copyWords(hashed.fingerprints, 4 * i, rows, row, 4);
     if (!known) {
-      if (this.#addsToDiagnose-- > 0) scan.judge.diagnosis.added(found?.record ?? layouts.parse(after));
       scan.stager.stage(rows, row, { op: 'add', inDoubt: false, before: null, after, note: undefined });
       return;
     }
@@ -129,7 +130,7 @@ export class Matcher {
     const verdict =
       flags & MARKED || resend
         ? scan.judge.settle(known.committed, after, known.mark ?? { doubts: [] }, resend)
-        : scan.judge.compare(known.committed!, after, found?.record ?? layouts.parse(after));
+        : scan.judge.compare(known.committed!, after, found?.record);
     if (verdict) {
       scan.stager.stage(rows, row, verdict);
     } else {
@@ -176,8 +177,7 @@ export class Matcher {
 
   async #versionAt(row: number): Promise<Version> {
     const { ground, stager } = this.#scan;
-    const address = addressAt(ground.table.rows, row);
-    return stager.peek(address) ?? (await ground.versions.read([address]))[0]!;
+    return (await stager.read([addressAt(ground.table.rows, row)], ground.versions))[0]!;
   }
 }
 

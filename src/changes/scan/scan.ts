@@ -10,6 +10,7 @@ import type { Ground } from './ground.ts';
 import { InputLayouts } from './input-layouts.ts';
 import { Judge } from './judge.ts';
 import { Matcher } from './matcher.ts';
+import { diagnoseAddsAndDeletes } from './moved-keys.ts';
 import { Places } from './places.ts';
 import type { Reading } from './reading.ts';
 import { scopeOf } from './scope.ts';
@@ -55,14 +56,17 @@ export async function scan(
   };
   const { judge, stager, bad } = state;
   const layouts = new InputLayouts(ground, terms, state.scope);
+  const isFirstLoad = ground.table.count === 0;
   const matcher = new Matcher(state);
   for (let batch = await reading.next(); batch; batch = await reading.next()) {
     const layout = layouts.of(batch);
+    if (isFirstLoad && reading.records > ground.table.capacity) ground.table.reserve(reading.expectedRecords);
     if (batch.count > 0) await matcher.match(batch, layout);
     if (stager.isFull) await ground.save(stager.take());
   }
   if (!options.partial && !bad.keyless) await stageDeletes(state, options.signal);
 
+  await diagnoseAddsAndDeletes(state);
   const { columns } = layouts;
   if (columns) judge.diagnosis.columns(columns);
   const { added, updated, deleted, fields } = stager.counts;

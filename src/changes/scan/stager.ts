@@ -1,9 +1,11 @@
 import type { Findings } from '../../core/change.ts';
+import type { VersionReader } from '../../ledger/blocks.ts';
 import { ABSENT, type Address, BLOCK, EntryList, FLAGS, MARKED, NEW, OFFSET } from '../../ledger/entries.ts';
 import { SEGMENT_ENTRIES } from '../../ledger/segments.ts';
 import { type Block, BlockWriter, type Version } from '../../ledger/versions.ts';
 import type { Verdict } from './judge.ts';
 
+const SAMPLES = 5000;
 const FLUSH_BYTES = 4 * 1024 * 1024;
 
 /** What a scan has staged since it last saved. */
@@ -21,6 +23,8 @@ export interface Staging {
 export class Stager {
   /** The indexes of changes that were staged before their key turned out to be skipped. */
   readonly withdrawn: number[] = [];
+  /** Where the first adds and deletes are. */
+  readonly samples: Record<'add' | 'delete', Address[]> = { add: [], delete: [] };
   /** Withdrawn changes count. */
   total = 0;
   readonly #firstBlock: number;
@@ -50,7 +54,9 @@ export class Stager {
 
   /** Stages a change of the key in this row, which has the new fingerprint. The row then leads to the new version. */
   stage(rows: Uint32Array, row: number, verdict: Verdict): void {
-    const { block, offset, length } = this.#blocks.append(this.total++, verdict);
+    const address = this.#blocks.append(this.total++, verdict);
+    const { block, offset, length } = address;
+    if (verdict.op !== 'update' && this.samples[verdict.op].length < SAMPLES) this.samples[verdict.op].push(address);
     const was = rows[row + FLAGS]!;
     rows[row + FLAGS] = length;
     rows[row + BLOCK] = block;
@@ -72,9 +78,12 @@ export class Stager {
     return block >= this.#firstBlock;
   }
 
-  /** A version that is not saved yet. */
-  peek(address: Address): Version | undefined {
-    return this.#blocks.peek(address);
+  /** Reads versions, whether they are saved yet or not. */
+  async read(addresses: readonly Address[], saved: VersionReader): Promise<Version[]> {
+    const unsaved = addresses.map((address) => this.#blocks.peek(address));
+    const others = await saved.read(addresses.filter((_, n) => !unsaved[n]));
+    let next = 0;
+    return unsaved.map((version) => version ?? others[next++]!);
   }
 
   take(): Staging {

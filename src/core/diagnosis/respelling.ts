@@ -87,8 +87,8 @@ function survey(text: string): { digits: number; letters: number; ascii: boolean
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code > 127) ascii = false;
-    else if ((code | 32) > 96 && (code | 32) <= 122) letters += (code | 32) ** 2;
-    else if (code > 48 && code <= 57) digits += (code - 48) ** 3;
+    else if ((code | 32) > 96 && (code | 32) <= 122) letters += (code | 32) * (code | 32);
+    else if (code > 48 && code <= 57) digits += (code - 48) * (code - 48) * (code - 48);
   }
   return { digits, letters, ascii };
 }
