@@ -21,9 +21,13 @@ export async function validatePipeline(
   return { ...(plan && { pipeline: outlineOf(plan) }), problems };
 }
 
-/** Rejects with every problem, as `INVALID_CONFIG`. */
-export async function loadPipeline(path: string, options: ValidateOptions): Promise<Loaded> {
-  const loading = loadingOf(options, 'error');
+/** Rejects with every problem, as `INVALID_CONFIG`. A plan that lacks what is `missing` cannot be run. */
+export async function loadPipeline(
+  path: string,
+  options: ValidateOptions,
+  missing: Loading['missing'] = 'error',
+): Promise<Loaded> {
+  const loading = loadingOf(options, missing);
   return { plan: await new Loader(loading).load(path), secrets: loading.secrets };
 }
 

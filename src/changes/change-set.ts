@@ -44,6 +44,10 @@ export class StoredChanges<T> implements ChangeSet<T> {
     return this.#feed.listing;
   }
 
+  get positions(): number {
+    return this.#feed.shelf.total;
+  }
+
   get summary(): Summary {
     const { summary } = this.handle;
     return summary.status === 'open' && this.#hasFailures ? { ...summary, status: 'undelivered' } : summary;
@@ -64,10 +68,14 @@ export class StoredChanges<T> implements ChangeSet<T> {
     }
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>> {
-    if (this.#isPlan) return yield* this.#feed.changes<T>();
-    for await (const window of this.#releaser.windows(0, this.#feed.shelf.total, ONE_BY_ONE)) {
-      for await (const batch of this.#feed.read(window.indexes)) {
+  [Symbol.asyncIterator](): AsyncGenerator<Change<T>> {
+    return this.each();
+  }
+
+  async *each({ from, to } = { from: 0, to: Number.POSITIVE_INFINITY }): AsyncGenerator<Change<T>> {
+    if (this.#isPlan) return yield* this.#feed.changes<T>(from, to);
+    for await (const window of this.#releaser.windows(from, Math.min(to, this.positions), ONE_BY_ONE)) {
+      for await (const batch of this.#feed.read(window.indexes, window.doubted)) {
         for (const staged of batch) {
           const change = staged.parse() as Change<T>;
           if (this.#indexIn(change.id!) === undefined) this.#retried.set(change.id!, staged.index);

@@ -56,6 +56,8 @@ function previewOnly<T>(feed: Feed, summary: Summary): ChangeSet<T> {
     summary,
     listing: feed.listing,
     [Symbol.asyncIterator]: () => feed.changes<T>(),
+    positions: feed.shelf.total,
+    each: (range) => feed.changes<T>(range?.from, range?.to),
     preview: () => feed.preview(),
     release: (range) => feed.preview(range?.from, range?.to),
     async releasePage(query) {

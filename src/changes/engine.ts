@@ -30,6 +30,10 @@ export interface ChangeFeed {
 export interface ChangeSet<T = Fields> extends Changes<T>, ChangeFeed {
   /** Records each batch as released before handing it out. For a plan or a dry run it is `preview`. */
   release(range?: { from: number; to: number }): AsyncIterable<StagedChange[]>;
+  /** Ranges lie between 0 and this. It may exceed the number of changes. */
+  readonly positions: number;
+  /** Iterates over a range: releases one change at a time, and recalls what was not handed out. */
+  each(range?: { from: number; to: number }): AsyncIterable<Change<T>>;
   /** Releases one page. Changes that the query passes over are not released. */
   releasePage(query: ChangeQuery): Promise<ChangePage>;
   /** Commits released changes by key, all or none. */

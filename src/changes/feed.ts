@@ -113,7 +113,7 @@ export class Feed implements ChangeFeed {
     }
   }
 
-  async *changes<T>(): AsyncGenerator<Change<T>> {
-    for await (const batch of this.preview()) for (const change of batch) yield change.parse() as Change<T>;
+  async *changes<T>(from?: number, to?: number): AsyncGenerator<Change<T>> {
+    for await (const batch of this.preview(from, to)) for (const change of batch) yield change.parse() as Change<T>;
   }
 }

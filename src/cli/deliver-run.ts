@@ -25,7 +25,7 @@ export interface DeliveryFlags extends LedgerFlags, OutputFlags {
 export interface Staging extends Opening {
   /** The run's id, if it exists already. A failure of `stage` then leaves the run as it was. */
   resumes?: string;
-  stage(run: EngineRun, signal: AbortSignal): Promise<ChangeSet>;
+  stage(run: EngineRun, signal: AbortSignal, engine: Engine): Promise<ChangeSet>;
 }
 
 /** What is known of the run by the time the command stops. */
@@ -69,7 +69,7 @@ async function conduct(
     outcome.summary = (await run.summaries()).find(({ collection }) => collection === name) ?? changes?.summary;
   };
   try {
-    changes = await staging.stage(run, signal);
+    changes = await staging.stage(run, signal, engine);
     await handOver(changes, flags, signal);
     await (flags.commit ? run.end() : run.leaveOpen());
   } catch (error) {

@@ -35,9 +35,11 @@ export interface StepContext {
   /** The run is to see every record, changed or not. Only dry runs do. */
   readonly everyRecord: boolean;
   /** A held run whose changes are to be delivered, rather than found again. */
-  readonly apply: string | undefined;
+  readonly held: EngineRun | undefined;
   /** Aborts when the run is to stop. End reads and waits with it, and let a write that was sent finish. */
   readonly signal: AbortSignal;
+  /** Rejects if another worker has taken these items over. The runner asks before every step, call and retry. */
+  confirm(): Promise<void> | undefined;
   /** Throws if the pipeline has no such slot. */
   connector(name: string): Slot;
   /** Adds to a count of this step's own, such as `created`. */
@@ -82,10 +84,10 @@ export interface Delivery extends ItemChange {
 /** A step that takes all items at once and gives changes. The two phases may run in different processes. */
 export interface CompareHandler<Config = unknown> extends Lifetime {
   /** Reads every record and stages the changes. `records` throws if an item was lost on its way here. */
-  stage(records: Records, config: Config, item: Item): Promise<Findings>;
+  stage(records: Records, config: Config, item: Item): Promise<Findings & { positions: number }>;
   /** Whether the input need not be whole, so that an item that was lost on its way does no harm. */
   isPartial(config: Config): boolean;
-  /** Releases the staged changes, or those from index `from` up to `to`. Leaving early leaves the rest in no doubt. */
+  /** Releases the staged changes, or those in a range of their `positions`. Leaving early leaves the rest in no doubt. */
   release(config: Config, range?: { from: number; to: number }): AsyncIterable<Delivery>;
 }
 

@@ -12,6 +12,6 @@ export const collectionName = z
   .min(1)
   .refine((name) => [...name].length <= MAX_COLLECTION_NAME, `must have at most ${MAX_COLLECTION_NAME} characters`);
 
-export const itemKey = anyValue.refine((key) => key !== null && key !== undefined, 'must have a value other than null');
+export const itemKey = anyValue.refine((key) => key !== null, 'must have a value other than null');
 
 export const oneOrMore = z.union([z.string().min(1), z.array(z.string().min(1)).min(1)]);

@@ -25,7 +25,8 @@ const DIED: Problem = {
 };
 
 function statusOfRun(row: RunRow, summaries: readonly Summary[], died: boolean): RunStatus {
-  const isWorking = row.endedAt === null && (row.holder !== null || summaries.length === 0);
+  // A pipeline on many workers has no one holder.
+  const isWorking = row.endedAt === null && (row.holder !== null || summaries.length === 0 || row.kind === 'pipeline');
   if (isWorking && !died) return 'open';
   const unfinished = died && (summaries.length === 0 || summaries.some(({ status }) => status === 'open'));
   const statuses = [row.status, unfinished ? 'failed' : 'committed', ...summaries.map(({ status }) => status)];

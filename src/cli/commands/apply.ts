@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import { type DeliveryFlags, deliverRun } from '../deliver-run.ts';
+import { usageError } from '../failure.ts';
+import { suggest } from '../ledger.ts';
 import { addExamples, addLedgerOptions, seconds } from '../options.ts';
 import { addOutcomeOptions, checkOutputs } from '../output-options.ts';
 
@@ -21,6 +23,13 @@ async function apply(id: string, flags: DeliveryFlags & { wait?: number }): Prom
   await deliverRun(flags, {
     create: false,
     resumes: id,
-    stage: (run) => run.apply(flags.collection, { waitSeconds: flags.wait }),
+    async stage(run, _signal, engine) {
+      if ((await engine.showRun(id)).kind !== 'pipeline')
+        return run.apply(flags.collection, { waitSeconds: flags.wait });
+      throw usageError(
+        'This run belongs to a pipeline, whose steps have to deliver its changes.',
+        `Apply it with: ${suggest(flags, 'run', 'PIPELINE', '--apply', id)}`,
+      );
+    },
   });
 }

@@ -14,10 +14,13 @@ export const pipelineForm = z.strictObject({
   schedule: z
     .union([
       cron,
-      z.strictObject({ cron, timezone: z.string().optional().describe('An IANA time zone, such as Europe/Berlin.') }),
+      z.strictObject({
+        cron,
+        timezone: z.string().optional().describe('An IANA time zone, such as Europe/Berlin. The default is UTC.'),
+      }),
     ])
     .optional()
-    .describe('When `deltamark serve --pipelines` runs it.'),
+    .describe('When `deltamark serve --pipelines` runs it: a cron pattern in UTC, or a map of `cron` and `timezone`.'),
   connectors: z.unknown().optional().describe('The connector slots, by name.'),
   steps: z.array(z.unknown()).min(1).describe('The steps that each item passes, in order.'),
 });

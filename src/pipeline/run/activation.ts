@@ -1,10 +1,9 @@
 import type { EngineRun } from '../../changes/engine.ts';
-import type { Problem, Summary } from '../../core/change.ts';
-import { DeltamarkError, kindOf } from '../../core/errors.ts';
-import { plural } from '../../core/text.ts';
+import { DeltamarkError } from '../../core/errors.ts';
 import type { Fields } from '../../core/value.ts';
 import type { Plan } from '../plan.ts';
 import type { PipelineReport, PipelineSummary } from '../summary.ts';
+import { endRun, summaryOf } from './ending.ts';
 import { type Carried, Flow } from './flow.ts';
 import { type Handlers, linkGraph } from './graph.ts';
 import { Halt } from './halt.ts';
@@ -115,26 +114,14 @@ export async function runPlan(
   await activation.close();
   await stopReporting();
 
-  const report = tally.report();
-  const failure = (): DeltamarkError | undefined =>
-    halt.stopped ? secrets.scrubError(halt.reason) : undelivered(report);
-  let collections: Summary[] = [];
-  await activation.attempt(() => run.report(report as unknown as Fields));
-  await activation.attempt(async () => {
-    const error = failure();
-    await run.end(error && { undelivered: kindOf(error) === 'undelivered', ...(halt.stopped && { error }) });
-    collections = secrets.scrubValue(await run.summaries());
-  });
-  const error = failure();
-  return {
-    run: run.id,
-    pipeline: plan.name,
-    status: statusOf(error, dryRun),
-    ...report,
-    collections,
-    notices: tally.notices,
-    ...(error && { problem: { code: error.code, message: error.message, hint: error.hint } satisfies Problem }),
-  };
+  const stop = halt.stopped ? secrets.problemOf(halt.reason) : undefined;
+  const outcome = { report: tally.report(), notices: tally.notices, stop };
+  try {
+    await endRun(run, outcome);
+    return summaryOf(run.id, plan.name, outcome, secrets.scrubValue(await run.summaries()), dryRun);
+  } catch (error) {
+    return summaryOf(run.id, plan.name, { ...outcome, stop: stop ?? secrets.problemOf(error) }, [], dryRun);
+  }
 }
 
 /** Shows progress, and stores it for whoever watches the ledger, until the function that it gives is called. */
@@ -156,21 +143,4 @@ function keepReporting(
     timers.forEach(clearInterval);
     await storing;
   };
-}
-
-function undelivered({ items: { failed, waiting } }: PipelineReport): DeltamarkError | undefined {
-  const parts = [
-    failed > 0 && `${plural(failed, 'item')} failed`,
-    waiting > 0 && `${plural(waiting, 'item waits', 'items wait')} for a later run`,
-  ].filter(Boolean);
-  if (parts.length === 0) return undefined;
-  return new DeltamarkError('ITEM_FAILED', `${parts.join(', and ')}.`, {
-    hint: 'The others went through. Whatever was not marked or committed is offered again by the next run.',
-  });
-}
-
-function statusOf(error: DeltamarkError | undefined, dryRun: boolean): PipelineSummary['status'] {
-  if (!error) return dryRun ? 'dry-run' : 'committed';
-  const kind = kindOf(error);
-  return kind === 'held' || kind === 'undelivered' ? kind : 'failed';
 }

@@ -1,3 +1,4 @@
+import type { OpenContext } from '../../connectors/connector.ts';
 import type { Notice } from '../../core/notice.ts';
 import type { PlannedSlot } from '../plan.ts';
 import type { Secrets } from '../secrets.ts';
@@ -7,9 +8,11 @@ import type { Slot } from '../step.ts';
 export class Connections {
   readonly #open = new Map<string, Promise<Slot>>();
   readonly #secrets: Secrets;
+  readonly #rateLimiter: OpenContext['rateLimiter'];
 
-  constructor(secrets: Secrets) {
+  constructor(secrets: Secrets, rateLimiter?: OpenContext['rateLimiter']) {
     this.#secrets = secrets;
+    this.#rateLimiter = rateLimiter;
   }
 
   open({ name, definition, settings, directory }: PlannedSlot, notice: (notice: Notice) => void): Promise<Slot> {
@@ -17,7 +20,7 @@ export class Connections {
     let slot = this.#open.get(identity);
     if (!slot) {
       const secret = (value: string): void => this.#secrets.add(value);
-      const opening = definition.open(settings, { name, directory, notice, secret });
+      const opening = definition.open(settings, { name, directory, notice, secret, rateLimiter: this.#rateLimiter });
       slot = opening.then((connection) => ({ name, definition, connection }));
       this.#open.set(identity, slot);
     }

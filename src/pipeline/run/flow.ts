@@ -2,14 +2,14 @@ import type { Records } from '../../changes/public.ts';
 import { DeltamarkError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { Fields, Value } from '../../core/value.ts';
-import type { Beside, ItemSource } from '../item.ts';
+import type { Beside, ReadFrom } from '../item.ts';
 import type { Delivery } from '../step.ts';
 import { Gate } from './gate.ts';
-import type { Comparison, Graph } from './graph.ts';
+import type { Comparison, Graph, Node } from './graph.ts';
 import { Lineage, type Traveller } from './lineage.ts';
 import type { Tally } from './tally.ts';
 import { type Host, Visit } from './visit.ts';
-import { Walk } from './walk.ts';
+import { type Outlet, Walk } from './walk.ts';
 
 /** How many items may wait for whoever takes them from `produce`. */
 const PRODUCED = 500;
@@ -22,18 +22,31 @@ export interface Carried {
   readonly beside: Beside;
 }
 
+/** An item that was taken off its way, to go on in another process. It is plain data. */
+export interface HandedOver extends Carried {
+  readonly ordinal: number | undefined;
+  /** The index of the step that it goes to next. */
+  readonly step: number;
+}
+
+/** What delivering needs to know of the staging. It is plain data. */
+export interface Staged {
+  /** The changes lie at positions from 0 up to this. */
+  readonly positions: number;
+  readonly config: unknown;
+  /** Where the compared records were read, so that `mark_processed` knows a change's row. */
+  readonly readFrom: ReadFrom;
+}
+
 /**
- * The phases of a run. One process calls `run`. To spread the work, one process calls `stage` or `produce`,
- * and any number then call `deliver` or `push` for a batch each. A phase that cannot go on stops the run.
+ * The phases of a run. One process calls `run`. To spread the work, one process calls `stage` or `handOver`,
+ * and any number then call `deliver` or `takeOver` for a batch each. A phase that cannot go on stops the run.
  */
 export class Flow {
   readonly #graph: Graph;
   readonly #host: Host;
   readonly #walk: Walk;
   readonly #comparison: Comparison | undefined;
-  /** Where the compared records were read, so that `mark_processed` knows a change's row. */
-  #readFrom: ItemSource | undefined;
-  #config: { value: unknown } | undefined;
 
   constructor(graph: Graph, host: Host, tally: Tally) {
     this.#graph = graph;
@@ -42,24 +55,53 @@ export class Flow {
     this.#comparison = graph.entries.find((node) => node.kind === 'compare');
   }
 
-  async run(start: Carried): Promise<void> {
-    if (!this.#comparison)
-      return this.#through((root) => this.#walk.send(headOf(start, root), this.#graph.entries[0]!));
-    await this.stage(start);
-    await this.deliver(start);
+  get compares(): boolean {
+    return this.#comparison !== undefined;
   }
 
-  /** The items that come out of the first `steps` steps. Unless `partial`, throws rather than end with one missing. */
-  async *produce(start: Carried, steps: number, partial = true): AsyncIterable<Carried> {
+  async run(start: Carried): Promise<void> {
+    await (this.compares ? this.deliver(await this.stage(start)) : this.#begin(start));
+  }
+
+  /** Gives each item as soon as it has left its source and the step that must see them all, if there is one. */
+  async *handOver(start: Carried): AsyncIterable<HandedOver> {
+    const steps = this.#graph.entries.slice(0, -1);
+    const first = steps.findIndex((node) => node.kind === 'work' && node.step.definition.stages) + 1;
+    // One that has written, or that a commit waits for, ends where it began.
+    const isFree = ({ head, wrote, beside }: Traveller): boolean =>
+      !head && !wrote && !beside.filtered?.some(({ whenWhole }) => whenWhole);
+    const takes: Outlet['takes'] = (node, traveller) => steps.includes(node, first) && isFree(traveller);
+    for await (const [{ value, beside, ordinal }, node] of this.#produce(start, takes, true)) {
+      yield { value, beside, ordinal, step: steps.indexOf(node) };
+    }
+  }
+
+  /** Takes items on to their end. `onEnd` is told of each that a stop did not cut short. */
+  takeOver<T extends HandedOver>(items: AsyncIterable<T>, onEnd: (item: T) => void): Promise<void> {
+    return this.#through(async (root) => {
+      for await (const item of items) {
+        if (this.#host.halt.stopped) break;
+        const lineage = new Lineage(root, ({ cutShort }) => (cutShort ? undefined : onEnd(item)));
+        await this.#walk.send(
+          { ...headOf(item, lineage), head: false, ordinal: item.ordinal },
+          this.#graph.entries[item.step]!,
+        );
+      }
+      root.leave();
+    });
+  }
+
+  /** The items that the outlet `takes`. Unless `partial`, throws rather than end with one missing. */
+  async *#produce(start: Carried, takes: Outlet['takes'], partial: boolean): AsyncIterable<[Traveller, Node]> {
     const { halt } = this.#host;
     const room = new Gate(PRODUCED);
-    const ready: Carried[] = [];
+    const ready: [Traveller, Node][] = [];
     let [ended, wake] = [false, (): void => {}];
     this.#walk.outlet = {
-      at: this.#graph.entries[steps]!,
-      take({ value, beside }) {
+      takes,
+      take(node, traveller) {
         if (halt.stopped) return undefined;
-        ready.push({ value, beside });
+        ready.push([traveller, node]);
         wake();
         return room.enter();
       },
@@ -67,7 +109,7 @@ export class Flow {
         if (!partial) halt.stop(incomplete(step, reason));
       },
     };
-    const walking = this.#through((root) => this.#walk.send(headOf(start, root), this.#graph.entries[0]!)).then(() => {
+    const walking = this.#begin(start).then(() => {
       ended = true;
       wake();
     });
@@ -90,29 +132,21 @@ export class Flow {
     }
   }
 
-  /** Takes items through the steps from index `from` on. */
-  push(items: Iterable<Carried> | AsyncIterable<Carried>, from: number): Promise<void> {
-    return this.#through(async (lineage) => {
-      for await (const item of items) {
-        lineage.join();
-        await this.#walk.send({ ...headOf(item, lineage), head: false }, this.#graph.entries[from]!);
-      }
-      lineage.leave();
-    });
-  }
-
   /** Takes the records to the comparison, which stages their changes. */
-  async stage(start: Carried): Promise<void> {
+  async stage(start: Carried): Promise<Staged> {
     const { handler, counts } = this.#comparison!;
-    const config = await this.#configOf(start);
+    const visit = new Visit(headOf(start), this.#comparison!, this.#host);
+    const config = await visit.config();
     const extract = await this.#extract(start);
-    const records = extract ?? this.#records(start, handler.isPartial(config));
+    const readFrom: ReadFrom = {};
+    const records = extract ?? this.#records(start, handler.isPartial(config), readFrom);
     try {
-      const { added, updated, deleted, unchanged, rejected } = await handler.stage(records, config, this.#visit(start));
+      const { added, updated, deleted, unchanged, rejected, positions } = await handler.stage(records, config, visit);
       counts.in = added + updated + unchanged + rejected;
       counts.filtered = unchanged;
       Object.assign(counts.counts, { added, updated, deleted }, rejected > 0 && { rejected });
       if (extract) Object.assign((this.#graph.entries[0] as Comparison).counts, { in: 1, out: counts.in });
+      return { positions, config, readFrom };
     } catch (error) {
       if (!this.#host.halt.isEcho(error)) counts.failed++;
       throw error;
@@ -120,22 +154,25 @@ export class Flow {
   }
 
   /** Releases the staged changes, or a range of them, down their paths, and commits those that get through. */
-  async deliver(start: Carried, range?: { from: number; to: number }): Promise<void> {
+  async deliver({ config, readFrom }: Staged, range?: { from: number; to: number }, onEnd?: () => void): Promise<void> {
     const { handler, paths, counts } = this.#comparison!;
     const { halt } = this.#host;
-    const config = await this.#configOf(start);
     const open = new Gate(OPEN_CHANGES);
     halt.signal.throwIfAborted();
     await this.#through(async (root) => {
       for await (const delivery of handler.release(config, range)) {
         await open.enter();
-        const lineage = new Lineage(root, (ended) => this.#settle(delivery, ended).finally(open.leave));
+        const lineage = new Lineage(root, (ended) => this.#settle(delivery, ended).finally(open.leave).then(onEnd));
         const ordinal = (range?.from ?? 0) + ++counts.out;
-        await this.#walk.send(this.#travellerOf(delivery, ordinal, lineage), paths[delivery.change.op]);
+        await this.#walk.send(travellerOf(delivery, readFrom, ordinal, lineage), paths[delivery.change.op]);
         if (halt.stopped) break;
       }
       root.leave();
     });
+  }
+
+  #begin(start: Carried): Promise<void> {
+    return this.#through((root) => this.#walk.send(headOf(start, root), this.#graph.entries[0]!));
   }
 
   /** Resolves when everything that `feed` sent has ended. `feed` is given one count of the lineage, to leave or hand on. */
@@ -157,20 +194,6 @@ export class Flow {
     }
   }
 
-  #travellerOf({ collection, change }: Delivery, ordinal: number, lineage: Lineage): Traveller {
-    const value = change.after ?? change.before;
-    const source = { connector: this.#readFrom?.connector, table: this.#readFrom?.table, value };
-    return {
-      value,
-      beside: { source, change: { collection, change } },
-      head: false,
-      wrote: false,
-      ordinal,
-      guards: [],
-      lineage,
-    };
-  }
-
   /** A file that goes straight to the comparison is compared as the table or document it is, and mostly unparsed. */
   async #extract(start: Carried): Promise<Records | undefined> {
     const [first, second] = this.#graph.entries;
@@ -178,25 +201,25 @@ export class Flow {
     return first.handler.extract(await new Visit(headOf(start), first, this.#host).config());
   }
 
-  async *#records(start: Carried, partial: boolean): AsyncIterable<Fields> {
-    for await (const { value, beside } of this.produce(
-      start,
-      this.#graph.entries.indexOf(this.#comparison!),
-      partial,
-    )) {
-      this.#readFrom ??= beside.source;
+  /** Fills `readFrom` in from the first item. */
+  async *#records(start: Carried, partial: boolean, readFrom: ReadFrom): AsyncIterable<Fields> {
+    for await (const [{ value, beside }] of this.#produce(start, (node) => node === this.#comparison, partial)) {
+      if (!('connector' in readFrom))
+        Object.assign(readFrom, { connector: beside.source?.connector, table: beside.source?.table });
       yield value as Fields;
     }
   }
+}
 
-  async #configOf(start: Carried): Promise<unknown> {
-    this.#config ??= { value: await this.#visit(start).config() };
-    return this.#config.value;
-  }
-
-  #visit(start: Carried): Visit {
-    return new Visit(headOf(start), this.#comparison!, this.#host);
-  }
+function travellerOf(
+  { collection, change }: Delivery,
+  readFrom: ReadFrom,
+  ordinal: number,
+  lineage: Lineage,
+): Traveller {
+  const value = change.after ?? change.before;
+  const beside = { source: { ...readFrom, value }, change: { collection, change } };
+  return { value, beside, head: false, wrote: false, ordinal, guards: [], lineage };
 }
 
 function headOf({ value, beside }: Carried, lineage = new Lineage(undefined, () => {})): Traveller {

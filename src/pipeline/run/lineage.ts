@@ -2,12 +2,16 @@ import type { Value } from '../../core/value.ts';
 import type { Beside } from '../item.ts';
 import type { Catcher } from './graph.ts';
 
+const STOPPED = 'The run stopped before this was delivered.';
+
 /** The items that came from one thing: a run's start, a change, or an item that was split. */
 export class Lineage {
   /** Whether something outside may have changed for any of them. */
   wrote = false;
   /** Why the first of them that did not get through did not. */
   trouble: string | undefined;
+  /** Whether a stop of the run kept any of them from its end. */
+  cutShort = false;
   readonly #parent: Lineage | undefined;
   readonly #onEnd: (lineage: Lineage) => Promise<void> | void;
   #open = 1;
@@ -17,6 +21,11 @@ export class Lineage {
     this.#parent = parent;
     this.#onEnd = onEnd;
     parent?.join();
+  }
+
+  stop(): void {
+    this.trouble ??= STOPPED;
+    this.cutShort = true;
   }
 
   join(): void {
@@ -31,6 +40,7 @@ export class Lineage {
     await this.#onEnd(this);
     if (!this.#parent) return;
     this.#parent.wrote ||= this.wrote;
+    this.#parent.cutShort ||= this.cutShort;
     this.#parent.trouble ??= this.trouble;
     this.#parent.leave();
   }

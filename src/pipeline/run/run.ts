@@ -1,4 +1,4 @@
-import type { Engine } from '../../changes/engine.ts';
+import type { Engine, EngineRun } from '../../changes/engine.ts';
 import { DeltamarkError } from '../../core/errors.ts';
 import { toValue } from '../../core/serialize.ts';
 import { quote } from '../../core/text.ts';
@@ -22,9 +22,9 @@ export async function runLoaded(
   { plan, secrets }: Loaded,
   options: RunOptions,
 ): Promise<PipelineSummary> {
-  checkApply(plan, options);
+  const held = await heldRunOf(engine, plan, options);
   const connections = new Connections(secrets);
-  const shared: Shared = { engine, entry: plan.file, options, secrets, connections, state: new Map() };
+  const shared: Shared = { engine, entry: plan.file, options, secrets, connections, held, state: new Map() };
   const start = { value: toValue(options.input ?? null), beside: {} };
   try {
     const summary = await runPlan(plan, shared, { start, signal: options.signal, id: options.runId });
@@ -34,11 +34,17 @@ export async function runLoaded(
     return summary;
   } finally {
     await connections.close();
+    await held?.end();
   }
 }
 
-export function checkApply({ name, steps }: Plan, { apply, dryRun }: Pick<RunOptions, 'apply' | 'dryRun'>): void {
-  if (apply === undefined) return;
+/** The run that `apply` names. Refuses unless it is held, and this pipeline can deliver it. */
+export async function heldRunOf(
+  engine: Engine,
+  { name, steps }: Plan,
+  { apply, dryRun }: Pick<RunOptions, 'apply' | 'dryRun'>,
+): Promise<EngineRun | undefined> {
+  if (apply === undefined) return undefined;
   if (dryRun) {
     throw new DeltamarkError('USAGE', 'A held run cannot be applied in a dry run.', {
       hint: `See its changes with: deltamark show ${apply}`,
@@ -49,4 +55,9 @@ export function checkApply({ name, steps }: Plan, { apply, dryRun }: Pick<RunOpt
       hint: 'Name the pipeline whose own run was held.',
     });
   }
+  const { status } = await engine.showRun(apply);
+  if (status === 'held') return engine.resumeRun(apply);
+  throw new DeltamarkError('RUN_ENDED', `Run ${apply} is ${status}, and only a held run can be applied.`, {
+    hint: 'Run the pipeline as usual: it finds again whatever was not committed.',
+  });
 }

@@ -1,6 +1,7 @@
-import type { Engine } from '../../changes/engine.ts';
+import type { Engine, EngineRun } from '../../changes/engine.ts';
 import type { RunOptions } from '../options.ts';
 import type { Secrets } from '../secrets.ts';
+import type { StepContext } from '../step.ts';
 import type { Connections } from './connections.ts';
 
 /** What a run has in common with the runs that it calls. */
@@ -11,5 +12,9 @@ export interface Shared {
   readonly options: RunOptions;
   readonly secrets: Secrets;
   readonly connections: Connections;
+  /** A held run whose changes are to be delivered. */
+  readonly held: EngineRun | undefined;
+  /** Present where another process may take the work over. */
+  readonly fence?: StepContext['confirm'];
   readonly state: Map<object | symbol, unknown>;
 }

@@ -62,8 +62,9 @@ function contextOf(
     entryRun,
     dryRun: options.dryRun === true,
     everyRecord: options.dryRun === true && options.everyRecord === true,
-    apply: run === entryRun ? options.apply : undefined,
+    held: run === entryRun ? shared.held : undefined,
     signal,
+    confirm: () => shared.fence?.(),
     connector(name) {
       const slot = slots.get(name);
       if (slot) return slot;

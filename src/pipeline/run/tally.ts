@@ -7,7 +7,8 @@ import type { Secrets } from '../secrets.ts';
 import type { ItemFailure, PipelineEvent, PipelineReport, StepCounts } from '../summary.ts';
 import type { Traveller } from './lineage.ts';
 
-const KEPT = 100;
+/** How many failures, and how many notices, a run keeps. */
+export const KEPT = 100;
 const LONGEST_REASON = 2000;
 
 /** What has become of a run's items so far. Whatever it keeps or tells has been scrubbed. */

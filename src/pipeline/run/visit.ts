@@ -171,6 +171,8 @@ export class Visit implements Item {
 
   async #repeat<T>(attempt: () => Promise<T>, whole: boolean): Promise<T> {
     for (let tries = 1; ; tries++) {
+      const confirming = this.#station.context.confirm();
+      if (confirming) await confirming;
       try {
         return await attempt();
       } catch (error) {

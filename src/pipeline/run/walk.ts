@@ -11,13 +11,11 @@ import { type Host, Visit } from './visit.ts';
 /** Steps that never really wait would otherwise keep batches, timers and signals from their turn. */
 const LONGEST_TURN_MS = 20;
 
-const STOPPED = 'The run stopped before this was delivered.';
-
 /** Where items leave the walk before its end. */
 export interface Outlet {
-  readonly at: Node;
+  takes(node: Node, traveller: Traveller): boolean;
   /** The item keeps its last place until this resolves. */
-  take(traveller: Traveller): Promise<void> | undefined;
+  take(node: Node, traveller: Traveller): Promise<void> | undefined;
   /** An item, or the rest of a source, will never arrive. */
   lose(step: string, reason: string): void;
 }
@@ -48,7 +46,7 @@ export class Walk {
     let vacate = admitted;
     try {
       for (let node: Node | undefined = first; node; ) {
-        if (node === this.outlet?.at) return await this.outlet.take(traveller);
+        if (this.outlet?.takes(node, traveller)) return await this.outlet.take(node, traveller);
         if (node.kind !== 'work') {
           node = this.#steer(traveller, node);
           continue;
@@ -60,7 +58,7 @@ export class Walk {
         node = await this.#work(traveller, node);
       }
     } catch (error) {
-      traveller.lineage.trouble ??= STOPPED;
+      traveller.lineage.stop();
       this.#halt.stop(error);
     } finally {
       vacate();
@@ -171,6 +169,7 @@ export class Walk {
         );
       }
     }
+    if (isFatal(error)) traveller.lineage.stop();
     if (isFatal(error) || (traveller.head && !guard && !waits)) this.#halt.stop(error);
     // `catch` can stand in for one item, but not for the rest of a source.
     if (!handled || splitting || traveller.head) this.outlet?.lose(step, problem.message);
@@ -182,7 +181,7 @@ export class Walk {
   }
 
   #abandon(traveller: Traveller): undefined {
-    traveller.lineage.trouble ??= STOPPED;
+    traveller.lineage.stop();
     this.#count(traveller, 'stopped');
     return undefined;
   }

@@ -1,8 +1,8 @@
 import { diff } from '../../changes/diff.ts';
-import type { ChangeSet, EngineRun } from '../../changes/engine.ts';
+import type { ChangeSet } from '../../changes/engine.ts';
 import type { CompareOptions } from '../../changes/options.ts';
 import type { Differences, Records } from '../../changes/public.ts';
-import type { Change, Findings } from '../../core/change.ts';
+import type { Findings } from '../../core/change.ts';
 import { DeltamarkError } from '../../core/errors.ts';
 import { shellWord } from '../../core/text.ts';
 import type { Fields } from '../../core/value.ts';
@@ -14,16 +14,12 @@ import { compareOptionsOf, type FindSettings, guardOptionsOf } from './find-sett
 
 export const NO_BASELINE = 'find_changes needs "collection" or "previous".';
 
-const NOT_BEGUN = 'The run stopped before this was delivered.';
-
 /** The work of `find_changes` in one run. */
 export class Comparison implements CompareHandler<FindSettings> {
   readonly #context: StepContext;
   #changes: ChangeSet | undefined;
   /** In place of `#changes`, where no baseline takes part. */
   #differences: Differences | undefined;
-  /** The held run whose changes are being delivered. */
-  #applied: EngineRun | undefined;
 
   constructor(context: StepContext) {
     this.#context = context;
@@ -33,7 +29,7 @@ export class Comparison implements CompareHandler<FindSettings> {
     return partial === true;
   }
 
-  async stage(records: Records, settings: FindSettings, item: Item): Promise<Findings> {
+  async stage(records: Records, settings: FindSettings, item: Item): Promise<Findings & { positions: number }> {
     const { previous, collection } = settings;
     const context = this.#context;
     const options: CompareOptions = {
@@ -50,11 +46,12 @@ export class Comparison implements CompareHandler<FindSettings> {
     else if (previous !== undefined) this.#differences = await diff(await this.#read(previous, item), records, options);
     else if (collection === undefined)
       throw new DeltamarkError('INVALID_CONFIG', NO_BASELINE, { hint: 'Name a collection.' });
-    else if (context.apply !== undefined) this.#changes = await this.#apply(context.apply, collection, settings);
+    else if (context.held) this.#changes = await context.held.apply(collection, { waitSeconds: settings.wait_seconds });
     else this.#changes = await this.#find(collection, records, { ...options, ...guardOptionsOf(settings) });
     const { summary } = (this.#changes ?? this.#differences)!;
     for (const notice of summary.notices) context.notice(notice);
-    return settings.adopt && this.#changes ? asAdopted(summary) : summary;
+    if (settings.adopt && this.#changes) return { ...asAdopted(summary), positions: 0 };
+    return { ...summary, positions: this.#changes?.positions ?? 0 };
   }
 
   async *release({ collection, adopt }: FindSettings, range?: { from: number; to: number }): AsyncIterable<Delivery> {
@@ -64,21 +61,16 @@ export class Comparison implements CompareHandler<FindSettings> {
       return;
     }
     if (adopt) return;
-    this.#changes ??= await this.#context.run.changes(collection);
-    const changes = this.#changes;
-    const { dryRun } = this.#context;
-    for await (const change of range ? releaseRange(changes, range) : changes) {
+    const { run, held } = this.#context;
+    const changes = this.#changes ?? (await (held ?? run).changes(collection));
+    for await (const change of changes.each(range)) {
       yield {
         collection,
         change,
-        commit: async () => (dryRun ? undefined : changes.commit(change)),
-        fail: async (reason, inDoubt) => (dryRun ? undefined : changes.fail(change, reason, { inDoubt })),
+        commit: () => changes.commit(change),
+        fail: (reason, inDoubt) => changes.fail(change, reason, { inDoubt }),
       };
     }
-  }
-
-  async close(): Promise<void> {
-    await this.#applied?.end();
   }
 
   async #find(collection: string, records: Records, options: CompareOptions): Promise<ChangeSet> {
@@ -91,13 +83,6 @@ export class Comparison implements CompareHandler<FindSettings> {
       const hint = `Check the source. If the changes are right, deliver them with: deltamark run ${shellWord(file)} --apply ${run.id}`;
       throw new DeltamarkError('RUN_HELD', error.message, { hint, details: error.details });
     }
-  }
-
-  async #apply(id: string, collection: string, { wait_seconds: waitSeconds }: FindSettings): Promise<ChangeSet> {
-    const held = await this.#context.engine.resumeRun(id);
-    const changes = await held.apply(collection, { waitSeconds });
-    this.#applied = held;
-    return changes;
   }
 
   async #read(previous: NonNullable<FindSettings['previous']>, item: Item): Promise<Records> {
@@ -117,16 +102,4 @@ function asAdopted(findings: Findings): Findings {
     deleted: 0,
     unchanged: findings.added + findings.updated + findings.unchanged,
   };
-}
-
-/** What was released with its batch, but never handed out, certainly did not arrive. */
-async function* releaseRange(changes: ChangeSet, range: { from: number; to: number }): AsyncIterable<Change> {
-  for await (const batch of changes.release(range)) {
-    let next = 0;
-    try {
-      while (next < batch.length) yield batch[next++]!.parse();
-    } finally {
-      await Promise.all(batch.slice(next).map((staged) => changes.fail(staged.parse(), NOT_BEGUN)));
-    }
-  }
 }
