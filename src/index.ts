@@ -1,5 +1,6 @@
 // The library's public names. Each is kept for good.
 export { type LedgerOptions, openLedger } from './app/open-ledger.ts';
+export { runPipeline, validatePipeline } from './app/pipelines.ts';
 export { diff } from './changes/diff.ts';
 export type { CompareOptions, FindOptions, Progress, Reject } from './changes/options.ts';
 export type {
@@ -12,6 +13,9 @@ export type {
   Records,
   Run,
 } from './changes/public.ts';
+export { type ConnectorDefinition, defineConnector } from './connectors/connector.ts';
+export { ConnectorError } from './connectors/connector-error.ts';
+export { secret } from './connectors/secret.ts';
 export type { Change, Findings, Op, Problem, RunStatus, Summary } from './core/change.ts';
 export { DeltamarkError, type ErrorCode } from './core/errors.ts';
 export type { Limits } from './core/limits.ts';
@@ -21,3 +25,7 @@ export { ExactNumber, type Fields, type Value } from './core/value.ts';
 export type { Profile } from './formats/profile.ts';
 export { type ReadOptions, readRecords } from './formats/read-records.ts';
 export type { RecordSource } from './formats/source.ts';
+export type { Item as PipelineItem } from './pipeline/item.ts';
+export type { PipelineOptions, ValidateOptions } from './pipeline/options.ts';
+export { defineStep, type StepContext, type StepDefinition } from './pipeline/step.ts';
+export type { PipelineEvent, PipelineProblem, PipelineSummary, Validation } from './pipeline/summary.ts';

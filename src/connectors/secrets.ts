@@ -7,11 +7,6 @@ type Schema = z.core.JSONSchema.BaseSchema;
 const URL_PASSWORD = /^[a-z][\w+.-]*:\/\/[^:/@]*:(.+)@/is;
 const URL_PARAMETER = /[?&;][\w.-]*(?:password|pwd|secret|token)=([^&;#]+)/gi;
 
-/** Marks a setting, with every string inside it, as one that must not reach logs, errors or the ledger. */
-export function secret<T extends z.ZodType>(schema: T): T {
-  return schema.meta({ ...schema.meta(), writeOnly: true });
-}
-
 /** The strings to scrub, longest first: settings marked with `secret`, and the password in any URL. */
 export function secretsOf(schema: z.ZodType, settings: unknown): string[] {
   const found = collect([z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' })], settings, false);

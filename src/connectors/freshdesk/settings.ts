@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { httpDestinationOptions, trafficSettings, webAddress } from '../http/settings.ts';
-import { secret } from '../secrets.ts';
+import { secret } from '../secret.ts';
 
 export const freshdeskSettings = z
   .strictObject({

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { jsonObject } from '../json.ts';
-import { secret } from '../secrets.ts';
+import { secret } from '../secret.ts';
 
 const HEADER_NAME = /^[!#$%&'*+.^_`|~\w-]+$/;
 
