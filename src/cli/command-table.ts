@@ -36,6 +36,7 @@ export const COMMAND_TABLE: Readonly<Record<string, Readonly<Record<string, stri
     validate: 'check a pipeline without running it',
     verify: "compare a pipeline's source with its destination",
     serve: 'start the HTTP service and the console',
+    worker: 'work on the pipelines that run on Temporal',
     token: "manage the service's tokens",
   },
 };

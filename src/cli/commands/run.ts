@@ -1,17 +1,19 @@
 import type { Command } from 'commander';
 import { loadPipeline } from '../../app/run-pipeline.ts';
-import { DeltamarkError, type ErrorCode } from '../../core/errors.ts';
-import { runLoaded } from '../../pipeline/run/run.ts';
+import { errorOf } from '../../pipeline/run/ending.ts';
+import { heldRunOf, runLoaded } from '../../pipeline/run/run.ts';
 import type { PipelineSummary } from '../../pipeline/summary.ts';
+import { connectLauncher } from '../../temporal/launcher.ts';
 import { checkWritable } from '../destinations/file.ts';
 import { interruptibly } from '../interrupt.ts';
 import { suggest, withEngine } from '../ledger.ts';
-import { addExamples, addLedgerOptions, type LedgerFlags } from '../options.ts';
+import { addExamples, addLedgerOptions } from '../options.ts';
 import { parseInput } from '../pipeline-input.ts';
 import { PipelineView } from '../pipeline-view.ts';
 import { failedSummary, writeSummary } from '../summary-file.ts';
+import { addTemporalOptions, pacingOf, type TemporalFlags, temporalSettingsOf } from '../temporal-options.ts';
 
-interface Flags extends LedgerFlags {
+interface Flags extends TemporalFlags {
   connectors?: string;
   dryRun?: boolean;
   input?: string;
@@ -30,10 +32,11 @@ export function define(command: Command): void {
     .option('--apply <run>', 'deliver exactly the changes of a held run')
     .option('--summary <file>', "write the run's summary as JSON, also if it fails")
     .option('--verbose', 'show every failed item, and debug logs');
-  addLedgerOptions(command).action(run);
+  addTemporalOptions(addLedgerOptions(command)).action(run);
   addExamples(command, {
     'see what it would write': 'deltamark run push.yaml --connectors connectors.yaml --dry-run',
     'run it': 'deltamark run push.yaml --connectors connectors.yaml',
+    'spread it over workers': 'deltamark run push.yaml --temporal localhost:7233 --store postgres://db.internal/ledger',
   });
 }
 
@@ -46,18 +49,25 @@ async function run(path: string, flags: Flags): Promise<void> {
   });
   await writeSummary(flags.summary, summary);
   if (!summary.problem) return;
-  const { code, message, hint } = summary.problem;
-  throw new DeltamarkError(code as ErrorCode, message, { hint: applyHint(summary, path, flags) ?? hint });
+  throw errorOf({ ...summary.problem, hint: applyHint(summary, path, flags) ?? summary.problem.hint });
 }
 
 async function start(path: string, flags: Flags, signal: AbortSignal): Promise<PipelineSummary> {
   const { connectors, dryRun, apply } = flags;
   const input = flags.input === undefined ? undefined : parseInput(flags.input);
-  const loaded = await loadPipeline(path, { connectors });
-  const view = new PipelineView(loaded.plan.name, flags.verbose === true);
-  const summary = await withEngine(flags, { create: dryRun ? 'in-memory' : apply === undefined }, (engine) =>
-    runLoaded(engine, loaded, { dryRun, input, apply, signal, onEvent: view.onEvent }),
-  );
+  const [temporal, pacing] = [temporalSettingsOf(flags), pacingOf(flags)];
+  // A dry run stores nothing that workers could share.
+  const spread = dryRun ? undefined : temporal;
+  // Workers have their own variables, and perhaps their own connectors.
+  const loaded = await loadPipeline(path, { connectors }, spread ? 'warning' : 'error');
+  const { name } = loaded.plan;
+  const view = new PipelineView(name, flags.verbose === true);
+  const summary = await withEngine(flags, { create: dryRun ? 'in-memory' : apply === undefined }, async (engine) => {
+    if (!spread) return runLoaded(engine, loaded, { dryRun, input, apply, signal, onEvent: view.onEvent });
+    await heldRunOf(engine, loaded.plan, { apply });
+    const launcher = await connectLauncher(engine, spread, pacing);
+    return launcher.run({ name, path, connectors, apply, input }, signal, view.onEvent).finally(() => launcher.close());
+  });
   view.end(summary);
   return summary;
 }
@@ -65,8 +75,8 @@ async function start(path: string, flags: Flags, signal: AbortSignal): Promise<P
 /** The way on from a held run, with the options that only this command knows. */
 function applyHint({ run, collections }: PipelineSummary, path: string, flags: Flags): string | undefined {
   if (flags.dryRun || !collections.some(({ status }) => status === 'held')) return undefined;
-  const given = (['connectors', 'input'] as const).flatMap((name) =>
-    flags[name] === undefined ? [] : [`--${name}`, flags[name]],
+  const given = (['connectors', 'input', 'temporal', 'namespace', 'taskQueue'] as const).flatMap((name) =>
+    flags[name] === undefined ? [] : [name === 'taskQueue' ? '--task-queue' : `--${name}`, flags[name]],
   );
   return `Check the source. If the changes are right, deliver them with: ${suggest(flags, 'run', path, ...given, '--apply', run)}`;
 }

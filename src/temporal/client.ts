@@ -1,0 +1,202 @@
+import { resolve } from 'node:path';
+import {
+  Client,
+  Connection,
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import type { Engine } from '../changes/engine.ts';
+import { DeltamarkError } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import type { Value } from '../core/value.ts';
+import { errorOf } from '../pipeline/run/ending.ts';
+import type { PipelineEvent, PipelineSummary } from '../pipeline/summary.ts';
+import { type Order, type Pacing, type Trouble, workflowIdOf } from './order.ts';
+import { keepSchedules } from './schedules.ts';
+import { ledgerIdOf, type TemporalSettings, temporalFailure } from './settings.ts';
+import { SpreadRun } from './shared/spread-run.ts';
+import { createTables } from './shared/tables.ts';
+import { watchRun } from './watch.ts';
+
+/** Temporal's number for a task queue of activities. */
+const ACTIVITY_QUEUE = 2;
+
+export interface PipelineFile {
+  readonly name: string;
+  readonly path: string;
+  readonly connectors?: string | undefined;
+}
+
+export interface Start extends PipelineFile {
+  readonly runId: string;
+  readonly apply?: string | undefined;
+  readonly input?: Value | undefined;
+}
+
+/** Starts, follows and schedules the pipelines of one environment. Its methods fail with `DeltamarkError`s. */
+export class TemporalLauncher {
+  readonly #engine: Engine;
+  readonly #settings: TemporalSettings;
+  readonly #pacing: Pacing;
+  readonly #client: Client;
+  readonly #place: Pick<Order, 'ledger' | 'environment'>;
+  /** The workflow that each run began as, since the same id serves the pipeline's next run. */
+  readonly #started = new Map<string, string>();
+  #scheduled: string | undefined;
+
+  private constructor(engine: Engine, settings: TemporalSettings, pacing: Pacing, connection: Connection) {
+    this.#engine = engine;
+    this.#settings = settings;
+    this.#pacing = pacing;
+    this.#client = new Client({ connection, namespace: settings.namespace });
+    this.#place = { ledger: ledgerIdOf(engine), environment: engine.environment };
+  }
+
+  static async connect(engine: Engine, settings: TemporalSettings, pacing: Pacing): Promise<TemporalLauncher> {
+    const { address, tls, apiKey } = settings;
+    await createTables(engine.store);
+    const connection = await Connection.connect({ address, tls, apiKey }).catch((error) =>
+      Promise.reject(temporalFailure(settings, error)),
+    );
+    return new TemporalLauncher(engine, settings, pacing, connection);
+  }
+
+  /** Resolves to false if the pipeline is running already, and otherwise once the ledger and Temporal have the run. */
+  async start({ runId: run, apply, input, ...file }: Start): Promise<boolean> {
+    const order: Order = { ...this.#orderFor(file), run, apply };
+    const workflowId = workflowIdOf(order);
+    if (apply !== undefined) await this.#engine.showRun(apply);
+    if (await this.#isOpen(workflowId)) return false;
+    await SpreadRun.begin(this.#engine, order, input);
+    try {
+      const handle = await this.#client.workflow.start('runPipeline', {
+        workflowId,
+        taskQueue: this.#settings.taskQueue,
+        args: [order],
+      });
+      this.#started.set(file.name, handle.firstExecutionRunId);
+      return true;
+    } catch (cause) {
+      const busy = cause instanceof WorkflowExecutionAlreadyStartedError;
+      const error = busy ? runningAlready(file.name) : temporalFailure(this.#settings, cause);
+      await SpreadRun.giveUp(this.#engine, run, error);
+      if (busy) return false;
+      throw error;
+    }
+  }
+
+  /** Starts a run and follows it to its end. `signal` cancels it. */
+  async run(
+    start: Omit<Start, 'runId'>,
+    signal: AbortSignal,
+    onEvent: (event: PipelineEvent) => void,
+  ): Promise<PipelineSummary> {
+    const { name } = start;
+    const runId = this.#engine.context.host.newId();
+    signal.throwIfAborted();
+    if (!(await this.start({ ...start, runId }))) throw runningAlready(name);
+    const first = this.#started.get(name);
+    const workflowId = workflowIdOf({ ...this.#place, name });
+    // A cancellation that does not arrive leaves the run working, and this call following it.
+    const cancel = (): void =>
+      void this.#client.workflow
+        .getHandle(workflowId, undefined, { firstExecutionRunId: first })
+        .cancel()
+        .catch(() => {});
+    if (signal.aborted) cancel();
+    signal.addEventListener('abort', cancel);
+    try {
+      const ended = this.#endOf(workflowId, first, runId);
+      ended.catch(() => {});
+      if (!(await this.#hasWorkers())) {
+        const message = `No worker has asked for the task queue ${quote(this.#settings.taskQueue)} lately. The run waits for one: deltamark worker`;
+        onEvent({ pipeline: name, type: 'notice', notice: { code: 'NO_WORKER', message } });
+      }
+      return await watchRun(this.#engine, runId, ended, onEvent);
+    } finally {
+      signal.removeEventListener('abort', cancel);
+    }
+  }
+
+  /** The run that is under way, by the pipeline's name. */
+  async running(names: readonly string[]): Promise<Map<string, string>> {
+    const latest = new Map((await SpreadRun.list(this.#engine)).map(({ workflow, run }) => [workflow, run]));
+    const found = new Map<string, string>();
+    for (const name of names) {
+      const workflowId = workflowIdOf({ ...this.#place, name });
+      if (latest.has(workflowId) && (await this.#isOpen(workflowId))) found.set(name, latest.get(workflowId)!);
+    }
+    return found;
+  }
+
+  /** Makes this environment's Temporal schedules equal to the list. Costs nothing if it is the same as last time. */
+  async syncSchedules(
+    pipelines: readonly (PipelineFile & { cron: string; timezone?: string | undefined })[],
+  ): Promise<void> {
+    const wanted = pipelines.map(({ cron, timezone, ...file }) => ({ order: this.#orderFor(file), cron, timezone }));
+    if (this.#scheduled === JSON.stringify(wanted)) return;
+    this.#scheduled = undefined;
+    await keepSchedules(this.#client, this.#settings.taskQueue, this.#place, wanted).catch(this.#fail);
+    this.#scheduled = JSON.stringify(wanted);
+  }
+
+  /** Runs and schedules go on without it. */
+  close(): Promise<void> {
+    return this.#client.connection.close();
+  }
+
+  #orderFor({ name, path, connectors }: PipelineFile): Omit<Order, 'run'> {
+    return {
+      ...this.#place,
+      name,
+      path: resolve(path),
+      connectors: connectors && resolve(connectors),
+      pacing: this.#pacing,
+    };
+  }
+
+  async #isOpen(workflowId: string): Promise<boolean> {
+    try {
+      return (await this.#client.workflow.getHandle(workflowId).describe()).status.name === 'RUNNING';
+    } catch (error) {
+      return error instanceof WorkflowNotFoundError ? false : this.#fail(error);
+    }
+  }
+
+  async #hasWorkers(): Promise<boolean> {
+    const { namespace, taskQueue: name } = this.#settings;
+    const request = { namespace, taskQueue: { name }, taskQueueType: ACTIVITY_QUEUE };
+    return this.#client.workflowService.describeTaskQueue(request).then(
+      ({ pollers }) => pollers.length > 0,
+      () => true,
+    );
+  }
+
+  /** Resolves when the run has ended in the ledger. If its workflow could not see to that, this does. */
+  async #endOf(workflowId: string, first: string | undefined, run: string): Promise<void> {
+    try {
+      await this.#client.workflow.getHandle(workflowId, first).result();
+    } catch (error) {
+      if (!(error instanceof WorkflowFailedError)) {
+        const { code, message } = temporalFailure(this.#settings, error);
+        throw new DeltamarkError(code, message, { hint: `The run may go on. Follow it with: deltamark show ${run}` });
+      }
+      const told = (error.cause?.cause as { details?: Trouble[] } | undefined)?.details?.[0];
+      const message = told?.message ?? `The run's workflow was ended: ${error.cause?.message ?? error.message}`;
+      const hint = told?.hint ?? 'Run it again: whatever was not committed is offered again.';
+      await SpreadRun.giveUp(this.#engine, run, errorOf({ code: told?.code ?? 'INTERRUPTED', message, hint }));
+    }
+  }
+
+  readonly #fail = (error: unknown): never => {
+    throw temporalFailure(this.#settings, error);
+  };
+}
+
+function runningAlready(name: string): DeltamarkError {
+  return new DeltamarkError('COLLECTION_BUSY', `The pipeline ${quote(name)} is running on Temporal already.`, {
+    hint: '`deltamark runs` shows that run. Try again when it has ended.',
+    retryable: true,
+  });
+}

@@ -1,0 +1,54 @@
+// All that passes through Temporal: names, paths and positions. Records, failures and secrets stay in the ledger.
+
+/** Asks for one run of a pipeline. */
+export interface Order {
+  readonly name: string;
+  /** Absolute, and the same on every worker. */
+  readonly path: string;
+  readonly connectors?: string | undefined;
+  /** Tells whether a worker has the same ledger. */
+  readonly ledger: string;
+  readonly environment: string;
+  readonly run: string;
+  /** A held run whose changes are to be delivered. */
+  readonly apply?: string | undefined;
+  readonly pacing: Pacing;
+}
+
+export interface Pacing {
+  /** Items or changes in a batch. By default it follows from their number. */
+  readonly batchSize?: number | undefined;
+  /** How many of a run's batches may be queued or under way at once. */
+  readonly batches: number;
+  /** How long a worker may be silent before another gets its work. */
+  readonly heartbeatSeconds: number;
+}
+
+/** Positions among a run's staged changes or items, from 0. `to` is not part of it. */
+export interface Range {
+  readonly from: number;
+  readonly to: number;
+}
+
+export interface Activities {
+  /** Reads and stages the input, and gives the number of positions. None are left if the run has stopped. */
+  stage(order: Order): Promise<{ total: number }>;
+  processBatch(order: Order, range: Range): Promise<{ stopped: boolean }>;
+  endRun(order: Order, trouble: Trouble | null): Promise<{ status: string }>;
+}
+
+/** Why the workflow gave up, as far as Temporal knows. */
+export interface Trouble {
+  readonly code: string;
+  readonly message: string;
+  readonly hint: string;
+}
+
+/** Temporal lets only one workflow with an id be open, and so only one run of a pipeline. */
+export function workflowIdOf({ ledger, environment, name }: Pick<Order, 'ledger' | 'environment' | 'name'>): string {
+  return [
+    'deltamark',
+    ledger,
+    ...[environment, name].map((part) => part.replaceAll('%', '%25').replaceAll('/', '%2F')),
+  ].join('/');
+}

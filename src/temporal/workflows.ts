@@ -1,0 +1,104 @@
+// Runs in Temporal's sandbox, and is replayed from history: a change here must keep the order of its commands.
+import {
+  ActivityCancellationType,
+  ActivityFailure,
+  ApplicationFailure,
+  CancellationScope,
+  ChildWorkflowCancellationType,
+  continueAsNew,
+  executeChild,
+  isCancellation,
+  proxyActivities,
+  rootCause,
+  uuid4,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { type Activities, type Order, type Range, type Trouble, workflowIdOf } from './order.ts';
+
+/** A batch costs up to 6 events, so a history stays far below the 10,240 at which Temporal starts to warn. */
+const BATCHES_PER_HISTORY = 500;
+const LARGEST_BATCH = 1000;
+const SMALLEST_BATCH = 10;
+/** Many small batches end close together on all workers; large ones cost less. */
+const BATCHES_WANTED = 200;
+
+const CANCELLED: Trouble = {
+  code: 'INTERRUPTED',
+  message: 'The run was cancelled.',
+  hint: 'Run it again: whatever was not committed is offered again.',
+};
+
+/** One run of a pipeline. `left` is what an earlier history of the same run has left to do. */
+export async function runPipeline(order: Order, left?: Range): Promise<{ status: string }> {
+  const activities = proxyActivities<Activities>({
+    startToCloseTimeout: '365 days',
+    heartbeatTimeout: order.pacing.heartbeatSeconds * 1000,
+    retry: { initialInterval: '1 second', maximumInterval: '1 minute', maximumAttempts: 20 },
+    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    allowEagerDispatch: false,
+  });
+  let trouble: Trouble | null = null;
+  try {
+    left ??= { from: 0, to: (await activities.stage(order)).total };
+    left = await processSome(activities, order, left);
+  } catch (error) {
+    trouble = troubleOf(error);
+  }
+  if (CancellationScope.current().consideredCancelled) trouble ??= CANCELLED;
+  if (!trouble && left && left.from < left.to) return continueAsNew<typeof runPipeline>(order, left);
+  return CancellationScope.nonCancellable(() => activities.endRun(order, trouble));
+}
+
+/** What a schedule starts. A turn that finds the pipeline running is skipped. */
+export async function runOnSchedule(order: Omit<Order, 'run'>): Promise<{ status: string }> {
+  try {
+    return await executeChild(runPipeline, {
+      workflowId: workflowIdOf(order),
+      args: [{ ...order, run: uuid4().replaceAll('-', '').slice(-16) }],
+      cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
+    });
+  } catch (error) {
+    if (error instanceof Error && error.name === 'WorkflowExecutionAlreadyStartedError') return { status: 'skipped' };
+    throw error;
+  }
+}
+
+/** Works off as many batches as one history holds. Resolves to what is left, or to nothing if the run has stopped. */
+async function processSome(activities: Activities, order: Order, { from, to }: Range): Promise<Range | undefined> {
+  const { batches, batchSize = Math.min(LARGEST_BATCH, Math.max(SMALLEST_BATCH, Math.ceil(to / BATCHES_WANTED))) } =
+    order.pacing;
+  const end = Math.min(to, from + BATCHES_PER_HISTORY * batchSize);
+  const scope = new CancellationScope();
+  let next = from;
+  let stopped = false;
+  let failure: { error: unknown } | undefined;
+  const hasRoom = (): boolean => next === from || !workflowInfo().continueAsNewSuggested;
+  const takeBatches = async (): Promise<void> => {
+    while (next < end && hasRoom() && !scope.consideredCancelled) {
+      const range = { from: next, to: Math.min(end, next + batchSize) };
+      next = range.to;
+      try {
+        if (!(await activities.processBatch(order, range)).stopped) continue;
+      } catch (error) {
+        if (!isCancellation(error)) failure ??= { error };
+      }
+      stopped = true;
+      scope.cancel();
+    }
+  };
+  await scope.run(() => Promise.all(Array.from({ length: batches }, takeBatches)));
+  if (failure) throw failure.error;
+  return stopped ? undefined : { from: next, to };
+}
+
+function troubleOf(error: unknown): Trouble {
+  if (isCancellation(error)) return CANCELLED;
+  // Anything else is a fault of this code. Temporal then keeps the workflow until a mended worker takes it up.
+  if (!(error instanceof ActivityFailure)) throw error;
+  const told =
+    error.cause instanceof ApplicationFailure ? (error.cause.details?.[0] as Trouble | undefined) : undefined;
+  const hint = "The workers' logs say more. Run it again: whatever was not committed is offered again.";
+  return (
+    told ?? { code: 'ITEM_FAILED', message: `Temporal gave up on ${error.activityType}: ${rootCause(error)}.`, hint }
+  );
+}
