@@ -1,0 +1,94 @@
+import { createHmac } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { workspace } from '../support/command.ts';
+import { ended, runNow, sendingPipeline, syncPipeline } from './pipelines.ts';
+import { accounts, eventually, expectProblem, latch, startReceiver, startService } from './support.ts';
+
+test('a pipeline runs on request, and its held run is announced, approved and delivered', async () => {
+  const [destination, hook] = await Promise.all([startReceiver(), startReceiver((count) => (count === 1 ? 500 : 204))]);
+  const space = workspace({
+    'p/sync.yaml': syncPipeline(),
+    'p/connectors.yaml': `api: { type: http, base_url: "${destination.url}" }`,
+    'p/accounts.csv': accounts(20),
+  });
+  const secret = { DELTAMARK_WEBHOOK_SECRET: 'shared' };
+  const { api, url } = await startService(space.dir, ['--pipelines', 'p', '--webhook', hook.url], secret);
+  expect(await runNow(api, 'sync')).toMatchObject({ status: 'committed', collections: [{ added: 20 }] });
+  const { pipelines } = await api.get('/v1/pipelines');
+  expect(pipelines).toMatchObject([
+    { name: 'sync', file: 'sync.yaml', problems: [], lastRun: { status: 'committed' } },
+  ]);
+  expect(pipelines[0].lastRun.report.steps).toContainEqual(expect.objectContaining({ name: 'extract' }));
+
+  space.write('p/accounts.csv', accounts(1));
+  const held = await runNow(api, 'sync');
+  expect([held.status, destination.received]).toEqual(['held', []]);
+  await eventually(() => hook.received.length === 2);
+  const [refused, { headers, text, body }] = hook.received;
+  expect(refused.text).toBe(text);
+  expect(body).toMatchObject({ event: 'run.held', run: held.run, pipeline: 'sync', problem: { code: 'RUN_HELD' } });
+  expect(body.link).toBe(`${url}#/run?run=${held.run}&env=default`);
+  expect(headers['x-deltamark-signature']).toBe(`sha256=${createHmac('sha256', 'shared').update(text).digest('hex')}`);
+
+  // What is approved is what was held, whatever the file says by now.
+  space.write('p/accounts.csv', accounts(20));
+  const approval = await api.post(`/v1/runs/${held.run}/approve`);
+  expect(approval.deliveredBy).toBe('pipeline');
+  expect((await ended(api, 'sync', approval.run)).status).toBe('committed');
+  expect(destination.received).toHaveLength(19);
+  expect((await api.get('/v1/collection', { collection: 'accounts' })).count).toBe(1);
+
+  space.write('p/accounts.csv', 'id,plan\n1,"cut');
+  const failed = await runNow(api, 'sync');
+  await eventually(() => hook.received.length === 4);
+  expect(hook.received.slice(2).map(({ body }) => [body.event, body.run])).toEqual([
+    ['run.approved', held.run],
+    ['run.failed', failed.run],
+  ]);
+  expect((await api.send('GET', '/metrics')).text).toContain(
+    'deltamark_pipeline_runs_total{pipeline="sync",status="held"} 1',
+  );
+});
+
+test('a schedule never overlaps, and a shutdown waits for the run', async () => {
+  const slow = latch<number>();
+  const destination = await startReceiver((count) => (count === 2 ? slow.opened : 200));
+  const space = workspace({ 'p/tick.yaml': sendingPipeline(destination.url, '* * * * * *') });
+  const service = await startService(space.dir, ['--pipelines', 'p']);
+  await eventually(() => destination.received.length === 2);
+  const seen = service.log().length;
+  await eventually(() => service.log().some(({ msg }, index) => index >= seen && /skipped/.test(msg)));
+  expectProblem(
+    await service.api.send('POST', '/v1/pipelines/run', { json: { pipeline: 'tick' } }),
+    409,
+    'PIPELINE_BUSY',
+  );
+  const [{ running, lastRun }] = (await service.api.get('/v1/pipelines')).pipelines;
+  expect(lastRun).toMatchObject({ run: running, status: 'open' });
+  expectProblem(await service.api.send('POST', `/v1/runs/${running}/end`), 409, 'RUN_IN_USE');
+
+  const stopped = service.stop();
+  await eventually(() => service.log().some(({ msg }) => msg === 'stopping'));
+  slow.open(200);
+  expect(await stopped).toBe(0);
+  expect(destination.received).toHaveLength(2);
+  expect(JSON.parse((await space.run(`show ${running} --json`)).stdout).report.items.done).toBe(1);
+});
+
+test('the folder is followed: times are in their zone, and an invalid file says why', async () => {
+  const steps = 'steps: [{ type: log, config: { message: hello } }]';
+  const space = workspace({ 'p/a.yaml': `schedule: { cron: "0 9 1 1 *", timezone: Asia/Kolkata }\n${steps}` });
+  const { api } = await startService(space.dir, ['--pipelines', 'p']);
+  expect((await api.get('/v1/pipelines')).pipelines[0].schedule.nextAt).toMatch(/-01-01T03:30:00.000Z$/);
+
+  space.write('p/b.yaml', 'steps: [{ type: lgo }]');
+  space.write('p/c.yaml', `name: a\n${steps}`);
+  expect((await api.get('/v1/pipelines')).pipelines).toMatchObject([
+    { name: 'a', problems: [] },
+    { name: 'b', problems: [{ file: 'b.yaml', line: 1, severity: 'error', message: expect.stringContaining('lgo') }] },
+    { name: 'c', problems: [{ message: expect.stringContaining('a.yaml has the name "a" too') }] },
+  ]);
+  const start = (pipeline: string) => api.send('POST', '/v1/pipelines/run', { json: { pipeline } });
+  for (const name of ['b', 'c']) expectProblem(await start(name), 400, 'INVALID_CONFIG');
+  for (const name of ['a.yaml', '../p/a', space.path('p/a.yaml')]) expectProblem(await start(name), 404, 'NOT_FOUND');
+});
