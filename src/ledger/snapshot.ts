@@ -1,10 +1,10 @@
 import { Baseline } from './baseline.ts';
 import { type BlockSource, blocksIn } from './blocks.ts';
 import type { Collection } from './collections.ts';
-import { endingOf, looseEnds, withLooseEnd } from './doubts.ts';
+import { endingOf, isLoose, looseEnds, withLooseEnd } from './doubts.ts';
 import type { KeyTable } from './key-table.ts';
 import { Layouts } from './layouts.ts';
-import { everyMark, type Marks } from './marks.ts';
+import { everyMark, type Marks, readMarks } from './marks.ts';
 import { PartLog } from './part-log.ts';
 import { type Part, parts } from './parts.ts';
 import type { Sql, Store } from './store.ts';
@@ -42,6 +42,22 @@ export async function addOpenEnds(sql: Sql, collection: Collection, marks: Marks
       for (const end of ends) marks.set(end.digest, withLooseEnd(marks.get(end.digest), end, ending));
     }
   }
+}
+
+/** The marks that the failures of open parts will leave. A run of the service may stay open for days. */
+export async function openFailures(sql: Sql, collection: Collection): Promise<Marks> {
+  const marks: Marks = new Map();
+  for (const part of await unsettledParts(sql, collection)) {
+    const log = await new PartLog(part).catchUp(sql);
+    const failed = [...log.failures.keys()].filter((index) => isLoose(log.states[index]!)).sort((a, b) => a - b);
+    const ending = await endingOf(sql, part, collection.seq, part.touchedAt);
+    for await (const ends of looseEnds(sql, part, log, failed)) {
+      const digests = ends.map(({ digest }) => digest);
+      const earlier = await readMarks(sql, collection.id, digests);
+      for (const end of ends) marks.set(end.digest, withLooseEnd(earlier.get(end.digest), end, ending));
+    }
+  }
+  return marks;
 }
 
 /** Reads each time in a transaction of its own: a block never changes. */

@@ -9,6 +9,7 @@ import {
 import type { Context } from '../../ledger/context.ts';
 import { Layouts } from '../../ledger/layouts.ts';
 import { readMarksAfter } from '../../ledger/marks.ts';
+import { openFailures } from '../../ledger/snapshot.ts';
 import type { Sql } from '../../ledger/store.ts';
 import { contentsOf } from '../contents.ts';
 import { badCursor } from '../pages.ts';
@@ -17,7 +18,7 @@ import type { FailureView } from '../views.ts';
 
 export const DEFAULT_LIMIT = 100;
 
-/** The failures that ended runs have left. A cursor is a collection's number and a key's digest. */
+/** Those of open runs too. A cursor is a collection's number and a key's digest. */
 export function listFailures(
   { store }: Context,
   environment: string,
@@ -29,7 +30,8 @@ export function listFailures(
     const found: [cursor: string, failure: FailureView][] = [];
     for (const one of await collectionsFor(sql, environment, collection)) {
       if (one.id < Number(from) || found.length > limit) continue;
-      found.push(...(await failuresIn(sql, one, one.id === Number(from) ? after : '', limit + 1 - found.length)));
+      const page = { after: one.id === Number(from) ? after : '', limit: limit + 1 - found.length };
+      found.push(...(await failuresIn(sql, one, page)));
     }
     return {
       failures: found.slice(0, limit).map(([, failure]) => failure),
@@ -48,12 +50,15 @@ async function collectionsFor(sql: Sql, environment: string, name: string | unde
 async function failuresIn(
   sql: Sql,
   collection: Collection,
-  after: string,
-  limit: number,
+  { after, limit }: { after: string; limit: number },
 ): Promise<[string, FailureView][]> {
-  const marks = await readMarksAfter(sql, collection.id, after, { limit, failed: true });
+  const ended = await readMarksAfter(sql, collection.id, after, { limit, failed: true });
+  const marks = [...new Map([...ended, ...(await openFailures(sql, collection))])]
+    .filter(([digest]) => digest > after)
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .slice(0, limit);
   const contents = contentsOf(collection, await Layouts.load(sql, collection.id));
-  return [...marks].map(([digest, { failure, doubts }]) => {
+  return marks.map(([digest, { failure, doubts }]) => {
     const { reason, attempts, run, at } = failure!;
     const key = contents.keyOf(recordOf(failure!));
     const state = doubts.length > 0 ? 'in-doubt' : 'retrying';
