@@ -60,7 +60,7 @@ export class Refusal extends Error {
 }
 
 export function refusal(code: keyof typeof SERVICE_STATUSES, detail: string, hint: string): Refusal {
-  const retryable = code === 'TOO_MANY_REQUESTS' || code === 'SHUTTING_DOWN' || code === 'PIPELINE_BUSY';
+  const retryable = ['TOO_MANY_REQUESTS', 'SHUTTING_DOWN', 'PIPELINE_BUSY', 'RUN_IN_USE'].includes(code);
   return new Refusal({ status: SERVICE_STATUSES[code], code, detail, hint, retryable });
 }
 
@@ -76,4 +76,13 @@ export function troubleOf(error: unknown): Trouble {
     'Its log has the cause. Please report it.',
   );
   return { ...bug.trouble, trace: error instanceof Error ? (error.stack ?? error.message) : String(error) };
+}
+
+/** Makes an error that came from another thread a `DeltamarkError` again, if it was one. */
+export function forCommand(error: unknown): unknown {
+  if (!(error instanceof Refusal)) return error;
+  const { code, detail, hint, trace } = error.trouble;
+  return code in SERVICE_STATUSES
+    ? new Error(trace ?? detail)
+    : new DeltamarkError(code as ErrorCode, detail, { hint });
 }

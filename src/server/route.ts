@@ -2,6 +2,7 @@ import type { z } from '@hono/zod-openapi';
 import type { Engine, EngineRun } from '../changes/engine.ts';
 import type { Caller } from './access.ts';
 import type { Payload } from './payload.ts';
+import { refusal } from './refusal.ts';
 import type { RunEvent } from './webhook.ts';
 
 /**
@@ -55,10 +56,21 @@ export function defineRoute<Query, Body>(route: Route<Query, Body>): Route {
 
 /** Runs `body` on a run that outlives the request: the ledger holds it, so any replica can take the next one. */
 export async function withRun<T>(engine: Engine, id: string, body: (run: EngineRun) => Promise<T>): Promise<T> {
-  const run = await engine.resumeRun(id);
+  const run = await idleRun(engine, id);
   try {
     return await body(run);
   } finally {
     await run.leaveOpen();
   }
+}
+
+/** Refuses a run that a command, a program or a pipeline is working on: only that knows what it has delivered. */
+export async function idleRun(engine: Engine, id: string): Promise<EngineRun> {
+  const run = await engine.resumeRun(id);
+  if (!run.working) return run;
+  throw refusal(
+    'RUN_IN_USE',
+    `Run ${id} is at work in another place.`,
+    'Wait for it to end, or start a run of your own.',
+  );
 }

@@ -17,7 +17,7 @@ const activity = z.object({
 const collection = z
   .object({
     name: z.string(),
-    holds: z.enum(['records', 'items']),
+    holds: z.enum(['records', 'items', 'deliveries']),
     key: z.array(z.string()),
     rules: z.record(z.string(), z.unknown()),
     count: z.int().describe('The size of the baseline.'),

@@ -1,8 +1,12 @@
 import { z } from '@hono/zod-openapi';
 import type { EngineRun } from '../../changes/engine.ts';
+import { recordKeyFields } from '../../changes/keys.ts';
 import type { FindOptions } from '../../changes/options.ts';
 import type { Summary } from '../../core/change.ts';
-import { DeltamarkError, kindOf } from '../../core/errors.ts';
+import { codeOf, DeltamarkError, kindOf } from '../../core/errors.ts';
+import { stringifyJson } from '../../core/json.ts';
+import type { Value } from '../../core/value.ts';
+import { refusal } from '../refusal.ts';
 import { defineRoute, withRun } from '../route.ts';
 import { changeFilter, changePage, collectionName, flag, key, optionalCollection, summary } from '../schemas.ts';
 import { compareOptionsOf, compareQuery, profileQuery, recordsOf } from './read-options.ts';
@@ -73,14 +77,21 @@ export const extractRoutes = [
     method: 'get',
     path: '/v1/runs/{run}/changes',
     summary: 'Fetch a page of changes to deliver',
-    description: 'Records them as released. Fetching a page again is harmless. 409 if the run is held or superseded.',
+    description:
+      'Records them as released. Fetching a page again is harmless. 409 if the run is held, a plan or superseded.',
     access: 'write',
     readOnlyHint: 'Fetching changes releases them. To look at them, use /v1/runs/{run}/preview.',
     lane: 'write',
     query: z.strictObject({ collection: optionalCollection, ...changeFilter }),
     reply: changePage,
     handle: ({ engine, run, query }) =>
-      withRun(engine, run, async (open) => (await open.changes(query.collection)).releasePage(query)),
+      withRun(engine, run, async (open) => {
+        const changes = await open.changes(query.collection);
+        if (changes.summary.status !== 'planned') return changes.releasePage(query);
+        throw new DeltamarkError('RUN_HELD', `Run ${run} is a plan, and waits for approval.`, {
+          hint: `Look at it with GET /v1/runs/${run}/preview, then POST /v1/runs/${run}/approve or /discard.`,
+        });
+      }),
   }),
   defineRoute({
     id: 'commitRun',
@@ -102,12 +113,42 @@ export const extractRoutes = [
     handle: ({ engine, run, body: { collection, keys, failed } }) =>
       withRun(engine, run, async (open) => {
         const named = collection ?? (await summaryOf(open, undefined)).collection;
-        if (failed?.length) await (await open.changes(named)).failKeys(failed);
+        if (failed?.length) await recordFailures(open, named, failed, keys ?? []);
         await (keys ? open.commitKeys(named, keys) : open.commitAll(named));
         return summaryOf(open, named);
       }),
   }),
 ];
+
+async function recordFailures(
+  run: EngineRun,
+  collection: string,
+  failed: readonly z.output<typeof failure>[],
+  delivered: readonly Value[],
+): Promise<void> {
+  const changes = await run.changes(collection).catch(async (error) => {
+    if (codeOf(error) !== 'NOT_STAGED') throw error;
+    await summaryOf(run, collection);
+    const hint = 'For items, name those that were delivered in "keys". The others are returned again.';
+    throw refusal('BAD_REQUEST', '"failed" is for the changes of an extract, and this collection holds items.', hint);
+  });
+  const identity = (given: Value): string =>
+    JSON.stringify(Object.values(recordKeyFields(given, changes.listing.key)).map(keyPartText));
+  const committing = new Set(delivered.map(identity));
+  const both = failed.find(({ key }) => committing.has(identity(key)));
+  if (both) {
+    throw refusal(
+      'BAD_REQUEST',
+      `The key ${stringifyJson(both.key)} is in both "keys" and "failed".`,
+      'Put it in one.',
+    );
+  }
+  await changes.failKeys(failed);
+}
+
+function keyPartText(part: Value): string {
+  return typeof part === 'string' ? part : stringifyJson(part);
+}
 
 function findOptionsOf(query: z.output<typeof findQuery>): FindOptions {
   const { clearRules, allowDeletes, maxDeletes, allowRespelling, expectBaseline, wait, dryRun, plan, adopt } = query;

@@ -1,5 +1,5 @@
 import { z } from '@hono/zod-openapi';
-import { defineRoute, withRun } from '../route.ts';
+import { defineRoute, idleRun, withRun } from '../route.ts';
 import {
   changeFilter,
   changePage,
@@ -93,7 +93,7 @@ export const runRoutes = [
     lane: 'write',
     reply: runView,
     async handle({ engine, run }) {
-      await (await engine.resumeRun(run)).end();
+      await (await idleRun(engine, run)).end();
       return engine.showRun(run);
     },
   }),
