@@ -1,5 +1,8 @@
-import { readdirSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
+import { workspace } from '../support/command.ts';
 import { form } from './client.ts';
 import { apiContract } from './contract.ts';
 import { ADMIN, accounts, eventually, expectProblem, newClient, sharedService } from './support.ts';
@@ -128,6 +131,38 @@ describe('Host and Origin', () => {
     expect(headers['content-security-policy']).toMatch(/^default-src 'none';.*frame-ancestors 'none'/);
     expect(headers['content-security-policy']).not.toMatch(/unsafe|\*|https?:/);
     expect(headers['x-content-type-options']).toBe('nosniff');
+  });
+});
+
+describe('docs/service.md', () => {
+  const page = readFileSync(new URL('../../docs/service.md', import.meta.url), 'utf8');
+
+  test('lists every route, with what a read-only token may do', async () => {
+    const { paths } = await service.api.get('/openapi.json');
+    const described = Object.entries<Record<string, Record<string, string>>>(paths)
+      .filter(([path]) => path.startsWith('/v1'))
+      .flatMap(([path, methods]) =>
+        Object.entries(methods).map(
+          ([method, operation]) => `${method.toUpperCase()} ${path} ${operation['x-access']}`,
+        ),
+      );
+    const listed = [...page.matchAll(/^\| (`(?:GET|POST) .*?) \|.*\|( yes)? \|$/gm)].flatMap(([, routes, readOnly]) =>
+      routes.split(', ').map((route) => `${route.replaceAll('`', '')} ${readOnly ? 'read' : 'write'}`),
+    );
+    expect(listed.sort()).toEqual(described.sort());
+  });
+
+  test('its curl commands work', async () => {
+    const space = workspace({ 'accounts.csv': accounts(3) });
+    const blocks = [...page.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block);
+    const script = blocks.filter((block) => block.includes('api runs')).join('');
+    const env = { PATH: process.env.PATH, URL: service.url.slice(0, -1), TOKEN: ADMIN };
+    const { stdout } = await promisify(execFile)('sh', ['-ec', script], { cwd: space.dir, env });
+    expect(stdout).toContain(/^# (\{"changedItems".*)/m.exec(script)![1]);
+    expect((await service.api.get('/v1/collections')).collections).toMatchObject([
+      { name: 'accounts', count: 2 },
+      { name: 'customers', count: 1 },
+    ]);
   });
 });
 

@@ -124,7 +124,7 @@ async function expectAsDocumented(url: string, method: string, path: string, rep
       ),
     );
   const { paths, components } = await document;
-  const operation = paths[path.replace(/^\/v1\/runs\/[^/]+/, '/v1/runs/{run}')]?.[method.toLowerCase()];
+  const operation = paths[path.split('?')[0]!.replace(/^\/v1\/runs\/[^/]+/, '/v1/runs/{run}')]?.[method.toLowerCase()];
   const schema =
     reply.status >= 400
       ? components.schemas.Problem

@@ -146,6 +146,18 @@ function extractContract(connect: () => Client) {
     expect(await api.pages('/v1/failures', 'failures')).toEqual([]);
   });
 
+  test('a key cannot be both delivered and failed, and items cannot fail', async () => {
+    const api = connect();
+    const { run } = await api.find(accounts(2));
+    await api.get(`${run}/changes`);
+    const json = { keys: [1, 2], failed: [{ key: { id: '2' } }] };
+    expectProblem(await api.send('POST', `${run}/commit`, { json }), 400, 'BAD_REQUEST');
+    await api.post(`${run}/filter-changes`, { collection: 'c', items: [item(1)] });
+    const ofItems = { collection: 'c', failed: [{ key: 1 }] };
+    expectProblem(await api.send('POST', `${run}/commit`, { json: ofItems }), 400, 'BAD_REQUEST');
+    expect((await api.get(run)).collections).toMatchObject([{ committed: 0 }, { committed: 0 }]);
+  });
+
   test('an empty list of keys commits nothing', async () => {
     const api = connect();
     const { run } = await api.find(accounts(3));

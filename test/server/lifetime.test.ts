@@ -1,5 +1,8 @@
 import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
+import { engineOn, openStore } from '../../src/app/open-ledger.ts';
+import { systemHost } from '../../src/ledger/host.ts';
+import { EXPIRY } from '../../src/ledger/parts.ts';
 import { workspace } from '../support/command.ts';
 import type { Client } from './client.ts';
 import { accounts, eventually, expectProblem, newClient, sharedService, startService } from './support.ts';
@@ -26,6 +29,26 @@ test('runs survive a killed service', async () => {
   expect(await api.post(`${run}/commit`)).toMatchObject({ status: 'committed', committed: 4 });
   await api.post(`${filtering}/commit-changes`, { collection: 'c', items });
   expect(await api.post(`${await api.run()}/filter-changes`, { collection: 'c', items })).toEqual({ changedItems: [] });
+});
+
+test('a run that was abandoned for days expires, and what it released is settled', async () => {
+  const space = workspace();
+  const store = await openStore(space.path('.deltamark/ledger.db'));
+  const engine = await engineOn(store, 'default', { ...systemHost, now: () => Date.now() - EXPIRY - 60_000 });
+  const [unused, fetched] = [await engine.startRun({ kind: 'service' }), await engine.startRun({ kind: 'service' })];
+  await (await fetched.findChanges('accounts', [{ id: '9' }], { key: 'id' })).releasePage({});
+  await Promise.all([unused.leaveOpen(), fetched.leaveOpen()]);
+  await engine.close();
+
+  const { api } = await startService(space.dir);
+  await eventually(async () => (await api.get('/v1/runs')).runs.every(({ endedAt }: { endedAt?: string }) => endedAt));
+  expectProblem(await api.send('POST', `/v1/runs/${fetched.id}/commit`), 409, 'RUN_ENDED');
+  const json = { collection: 'c', items: [{ key: 1, value: 1 }] };
+  expectProblem(await api.send('POST', `/v1/runs/${unused.id}/filter-changes`, { json }), 409, 'RUN_ENDED');
+  expect(await api.deliver(accounts(1))).toMatchObject([
+    { op: 'add' },
+    { op: 'delete', key: { id: '9' }, inDoubt: true },
+  ]);
 });
 
 describe('shutdown', () => {
