@@ -2,6 +2,7 @@ import type * as Tedious from 'tedious';
 import { refusal } from '../database-failure.ts';
 import type { Cell, Column, Description, Outcome, RowSink, Session, Statement } from '../sql/driver.ts';
 import { cellOf, DESCRIBE_TABLE, describedColumn, kindOf, type Metadata } from './columns.ts';
+import { createConnection } from './connection.ts';
 import { COUNT_COLUMN, mssqlDialect } from './dialect.ts';
 import { describeQuery, resultDefinition, withResultDefinition } from './exact-query.ts';
 import { declarationsOf, parametersOf } from './parameters.ts';
@@ -37,7 +38,7 @@ export class MssqlSession implements Session {
   }
 
   static open(tedious: typeof Tedious, config: Tedious.ConnectionConfiguration): Promise<MssqlSession> {
-    const connection = new tedious.Connection(config);
+    const connection = createConnection(tedious, config);
     const session = new MssqlSession(tedious, connection);
     return new Promise((resolve, reject) => connection.connect((error) => (error ? reject(error) : resolve(session))));
   }

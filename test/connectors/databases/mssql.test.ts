@@ -1,0 +1,189 @@
+// The real driver against a stub. These tests show what is sent and how replies are read, not what a server does.
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { AWKWARD_TEXT, connect, failure, numbered } from './support.ts';
+import { counted, HANG_UP, startTdsStub } from './tds/stub.ts';
+import { types } from './tds/wire.ts';
+
+const tables = {
+  '[contacts]': [
+    ['id', 'bigint', true, true],
+    ['name', 'nvarchar'],
+    ['synced', 'bit'],
+    ['balance', 'decimal'],
+    ['seen', 'datetimeoffset'],
+    ['photo', 'varbinary'],
+  ],
+  '[dbo].[odd]]name]': [['a]b', 'int']],
+};
+
+/** Each of `answers` is a part of a statement's text, and the reply or a function that gives it. */
+async function stubbed(...answers) {
+  const answer = (request) => {
+    const [, reply] = answers.find(([part]) => request.sql.includes(part)) ?? [];
+    return typeof reply === 'function' ? reply(request) : reply;
+  };
+  const stub = await startTdsStub({ tables, answer });
+  return { stub, ...(await connect(stub)) };
+}
+
+const single = (type, value) => ({ columns: { v: type }, rows: [[value]] });
+const synced = { synced: true };
+
+describe('logging in', () => {
+  test("sends the URL's user, password and database", async () => {
+    const { stub, call } = await stubbed();
+    await call('delete', { table: 'contacts', filter: { id: 1 } });
+    expect(stub.logins).toEqual([{ user: 'sync', password: 'p@ss/wörd', database: 'crm' }]);
+  });
+
+  test('with a wrong password is unauthorized', async () => {
+    const stub = await startTdsStub();
+    const { call } = await connect(stub, { url: stub.url.replace(/:p.*@/, ':wrong@') });
+    await expect(call('select', { sql: 'select 1' })).rejects.toEqual(failure('unauthorized', 'Login failed'));
+  });
+
+  test('sends no password to a server without encryption, unless the URL allows it', async () => {
+    const stub = await startTdsStub();
+    const { call } = await connect(stub, { url: stub.url.replace('?encrypt=false', '') });
+    await expect(call('select', { sql: 'select 1' })).rejects.toEqual(failure('down', 'encrypt=false'));
+    expect(stub.logins).toEqual([]);
+  });
+});
+
+describe('reading', () => {
+  test.each([
+    ['bigint', types.bigint, '-9223372036854775807', '-9223372036854775807'],
+    ['a small bigint', types.bigint, 17, 17],
+    ['bit', types.bit, true, true],
+    ['real', types.real, 0.1, 0.1],
+    ['float', types.float, 0.30000000000000004, 0.30000000000000004],
+    ['a short decimal', types.decimal(2), '-1234567890123.40', '-1234567890123.40'],
+    ['money', types.money, '-12345678901.2345', '-12345678901.2345'],
+    ['date', types.date, '2024-01-02', '2024-01-02'],
+    ['time', types.time, '23:59:59.0000001', '23:59:59.0000001'],
+    ['datetime2', types.datetime2, '2024-03-31T02:30:00.1234567', '2024-03-31T02:30:00.1234567'],
+    ['an early datetime2', types.datetime2, '0001-01-01T00:00:00.9999999', '0001-01-01T00:00:00.9999999'],
+    ['datetimeoffset', types.datetimeoffset, ['2024-10-27T00:30:00.0000010', 120], '2024-10-27T00:30:00.000001Z'],
+    ['varbinary', types.varbinary, Buffer.from([0, 255, 16]), 'AP8Q'],
+    ['nvarchar', types.nvarchar, AWKWARD_TEXT, AWKWARD_TEXT],
+    ['null', types.datetime2, null, null],
+  ])('%s is exact', async (_, type, sent, json) => {
+    vi.stubEnv('TZ', 'Europe/Berlin');
+    onTestFinished(() => vi.unstubAllEnvs());
+    const { call } = await stubbed(['select v', single(type, sent)]);
+    expect(await call('select', { sql: 'select v from t' })).toEqual([{ v: json }]);
+  });
+
+  test('a long decimal is asked for as text, and the query stays as it was written', async () => {
+    const long = '1234567890123456789012.34';
+    const columns = { name: types.nvarchar, system_type_name: types.nvarchar, digits: types.int };
+    const { stub, call } = await stubbed(
+      [
+        'describe_first_result_set',
+        {
+          columns,
+          rows: [
+            ['id', 'int', 10],
+            ['v', 'decimal(38,2)', 38],
+          ],
+        },
+      ],
+      ['with result sets', { columns: { id: types.int, v: types.nvarchar }, rows: [[1, long]] }],
+    );
+    const sql = 'select id, v from t where id = @p1 order by v';
+    expect(await call('select', { sql, params: [1] })).toEqual([{ id: 1, v: long }]);
+    expect(stub.sent('with result sets')).toMatchObject([
+      {
+        sql: 'exec sys.sp_executesql @p2, @p3, @p1 with result sets (([id] int, [v] varchar(50)))',
+        values: [1, sql, '@p1 int'],
+      },
+    ]);
+  });
+
+  test.each([
+    [types.decimal(2), '1234567890123456789012.34'],
+    [types.money, '922337203685477.5807'],
+  ])('a number that the driver has rounded is refused', async (type, value) => {
+    const { call } = await stubbed(['select v', single(type, value)]);
+    await expect(call('select', { sql: 'select v from t' })).rejects.toEqual(failure('refused', 'more digits'));
+  });
+
+  test('a query runs in a transaction that is rolled back', async () => {
+    const { stub, call } = await stubbed();
+    await expect(call('select', { sql: 'delete from t' })).rejects.toEqual(failure('refused', 'only reads'));
+    expect(stub.requests.slice(-3).map(({ sql }) => sql)).toEqual([
+      'begin transaction',
+      'delete from t',
+      'if @@trancount > 0 rollback transaction',
+    ]);
+  });
+
+  test('an error after some rows gives none of them', async () => {
+    const { start } = await stubbed(['select v', [single(types.int, 1), { number: 8134, message: 'Divide by zero.' }]]);
+    await expect(start('select', { sql: 'select v from t' }).next()).rejects.toEqual(failure('refused', 'Divide'));
+  });
+});
+
+describe('writing', () => {
+  test('values are bound with every digit, and the id comes back with every digit', async () => {
+    const { stub, call } = await stubbed(['insert into', single(types.nvarchar, '7300000000000000001')]);
+    const name = AWKWARD_TEXT.repeat(100);
+    const data = {
+      name,
+      synced: true,
+      balance: '1234567890123456789012.34',
+      seen: '2024-10-27T02:30:00.0000001+02:00',
+      photo: 'AP8Q',
+    };
+    expect(await call('insert', { table: 'contacts', data })).toEqual({ id: '7300000000000000001' });
+    expect(stub.sent('insert into')).toMatchObject([
+      {
+        declarations: '@p1 nvarchar(max), @p2 int, @p3 varchar(8000), @p4 varchar(8000), @p5 varbinary(8000)',
+        values: [name, 1, data.balance, '2024-10-27T00:30:00.0000001Z', Buffer.from([0, 255, 16])],
+      },
+    ]);
+  });
+
+  test('names are quoted', async () => {
+    const { stub, call } = await stubbed();
+    await call('update', { table: 'dbo.odd]name', data: { 'a]b': null }, filter: { 'a]b': 1 } });
+    expect(stub.requests.at(-1).sql).toContain('update [dbo].[odd]]name] set [a]]b] = null where [a]]b] = @p1;');
+  });
+
+  test("a trigger's result is not taken for the count", async () => {
+    const { call } = await stubbed(['update ', [single(types.int, 99), counted(2)]]);
+    expect(await call('update', { table: 'contacts', data: synced, filter: { name: 'Ada' } })).toEqual({ count: 2 });
+  });
+
+  test('more values than the server takes are refused before they are sent', async () => {
+    const { stub, call } = await stubbed();
+    const filter = { id: numbered(2100, (id) => id) };
+    await expect(call('delete', { table: 'contacts', filter })).rejects.toEqual(failure('refused', 'at most 2096'));
+    expect(stub.sent('delete')).toEqual([]);
+  });
+
+  test.each([
+    ['duplicate', { number: 2627, message: 'Violation of UNIQUE KEY constraint.' }],
+    ['refused', { number: 547, message: 'Conflict with a CHECK constraint.' }],
+    ['transient', { number: 1205, message: 'Chosen as the deadlock victim.' }],
+    ['unauthorized', { number: 229, message: 'Permission denied.' }],
+    ['in-doubt', { number: 596, message: 'The session is in the kill state.', severity: 21 }],
+    ['in-doubt', HANG_UP],
+  ])('an insert fails as %s, and is not repeated', async (kind, reply) => {
+    const { stub, call } = await stubbed(['insert into', reply]);
+    await expect(call('insert', { table: 'contacts', data: synced })).rejects.toEqual(failure(kind));
+    expect(stub.sent('insert into')).toHaveLength(1);
+  });
+
+  test('marks share a transaction, and tell no row from several', async () => {
+    const matches = { 1: 1, 2: 0, 3: 2 };
+    const { stub, mark } = await stubbed(
+      ['update ', ({ values }) => counted(Number(matches[values.at(-1)] === 1))],
+      ['select count(*)', ({ values }) => single(types.int, matches[values[0]])],
+    );
+    const outcomes = await mark('contacts', ...numbered(3, (key) => ({ key, fields: synced })));
+    expect(outcomes).toEqual([undefined, failure('gone'), failure('refused', 'Several rows')]);
+    expect(stub.sent(' transaction').at(-2).sql).toBe('begin transaction');
+    expect(stub.requests.at(-1).sql).toBe('commit transaction');
+  });
+});
