@@ -91,7 +91,7 @@ function planOf(url: string, { query, table }: DatabaseQuery): Plan {
     return {
       ...place,
       method: 'find',
-      args: { collection: table, filter: query === undefined ? {} : filterOf(query) },
+      args: { collection: table, filter: query === undefined ? {} : filterOf(query), must_exist: true },
     };
   }
   if (query && table === undefined) return { ...place, method: 'select', args: { sql: query } };

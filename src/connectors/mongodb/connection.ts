@@ -25,7 +25,8 @@ export async function openMongodb(
   const { values } = database;
   return {
     methods: {
-      async *find({ collection, filter = {}, projection, sort, limit, extended }, call) {
+      async *find({ collection, filter = {}, projection, sort, limit, must_exist, extended }, call) {
+        if (must_exist) await database.expectCollection(collection, call);
         const options = { projection, sort, limit, ...(extended && { promoteValues: false, useBigInt64: false }) };
         const convert = (document: Document) =>
           (extended ? values.toExtended(document) : values.toJson(document)) as JsonObject;

@@ -1,10 +1,11 @@
 import type * as Mongo from 'mongodb';
 import { DeltamarkError, messageOf } from '../../core/errors.ts';
 import { loadOptional } from '../../core/optional.ts';
+import { quote } from '../../core/text.ts';
 import { bounded, Interruption } from '../bounded.ts';
 import type { CallContext } from '../capabilities.ts';
 import type { OpenContext } from '../connector.ts';
-import { connectError, type DatabaseFailure, databaseError } from '../database-failure.ts';
+import { connectError, type DatabaseFailure, databaseError, refusal } from '../database-failure.ts';
 import { CONNECT_TIMEOUT_MS, type ServerSettings } from '../database-settings.ts';
 import { Gate } from '../gate.ts';
 import type { JsonObject } from '../json.ts';
@@ -65,6 +66,17 @@ export class MongoDatabase {
 
   write<T>(name: string, call: CallContext, work: (collection: Mongo.Collection) => Promise<T>): Promise<T> {
     return this.#call(name, { writes: true, signal: call.signal }, work);
+  }
+
+  async expectCollection(name: string, call: CallContext): Promise<void> {
+    // In this form, the command needs no right beyond that of reading the collection.
+    const options = { nameOnly: true, authorizedCollections: true } as const;
+    const found = await this.read(name, call, ({ db }) => db.listCollections({ name }, options).toArray());
+    if (found.length > 0) return;
+    throw refusal(
+      `There is no collection ${quote(name)}.`,
+      "Check its spelling and letter case, and the URL's database.",
+    );
   }
 
   /** The `_id` of each document that matches, up to two, in its own type. */

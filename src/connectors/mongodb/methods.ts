@@ -25,6 +25,10 @@ export const mongodbMethods = {
         .optional()
         .describe('Fields to sort by, each with 1 for upwards or -1 for downwards.'),
       limit: z.int().positive().optional().describe('The most documents to give.'),
+      must_exist: z
+        .boolean()
+        .default(false)
+        .describe('Fails if there is no such collection, which MongoDB would answer as an empty one.'),
       extended: z
         .boolean()
         .default(false)
