@@ -1,12 +1,17 @@
 import { afterAll, describe } from 'vitest';
+import { commandTests } from './commands.ts';
 import { destinationTests } from './destination.ts';
 import { faultTests } from './faults.ts';
+import { markProcessedTests } from './mark-processed.ts';
 import { sqlMethodTests } from './sql-methods.ts';
 import { sqlValueTests } from './sql-values.ts';
+import { syncRecordTests } from './sync-record.ts';
 import { writeBackTests } from './write-back.ts';
 
-/** What every database connector must do. `system` is one of ../systems, and is stopped when the file's tests end. */
-export function connectorSuite(system) {
+/** What every database connector must do. `given` is one of ../systems, and is stopped when the file's tests end. */
+export function connectorSuite(given) {
+  // The proxy reads the traffic, which a server that was lent to the suite may encrypt.
+  const system = { ...given, proxied: given.slot.url !== undefined && !given.borrowed };
   afterAll(() => system.stop());
   if (system.target === 'table') {
     describe('methods', () => sqlMethodTests(system));
@@ -14,6 +19,8 @@ export function connectorSuite(system) {
   }
   describe('write-back', () => writeBackTests(system));
   describe('destination', () => destinationTests(system));
-  // The proxy reads the traffic, which a server that was lent to the suite may encrypt.
-  if (system.slot.url && !system.borrowed) describe('a broken connection', () => faultTests(system));
+  if (system.proxied) describe('a broken connection', () => faultTests(system));
+  describe('mark_processed', () => markProcessedTests(system));
+  describe('sync_record', () => syncRecordTests(system));
+  describe('as the input of a command', () => commandTests(system));
 }
