@@ -39,7 +39,9 @@ export class LedgerRun implements EngineRun {
     this.id = row.label;
     this.#activation = { context, row, leases: new Leases(), isHolder: how === 'started' };
     this.#dry = how === 'dry';
-    this.working = how === 'resumed' && row.holder !== null && !context.host.isDead(row.holder);
+    // A pipeline's run has no holder while it is spread over workers.
+    const isSpread = row.kind === 'pipeline' && row.endedAt === null;
+    this.working = how === 'resumed' && (row.holder === null ? isSpread : !context.host.isDead(row.holder));
   }
 
   async findChanges<T = Fields>(

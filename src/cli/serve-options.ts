@@ -3,12 +3,13 @@ import { type Command, Option } from 'commander';
 import { quote } from '../core/text.ts';
 import type { ServiceSettings } from '../server/service.ts';
 import { usageError } from './failure.ts';
-import { type LedgerFlags, oneOf, repeated, wholeNumber } from './options.ts';
+import { oneOf, repeated, wholeNumber } from './options.ts';
+import type { TemporalFlags } from './temporal-options.ts';
 
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 const UNITS: Readonly<Record<string, number>> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30 };
 
-export interface ServeFlags extends LedgerFlags {
+export interface ServeFlags extends TemporalFlags {
   host: string;
   port: number;
   allowHost?: string[];
@@ -52,10 +53,11 @@ export function addServeOptions(command: Command): Command {
 }
 
 /** What follows from the flags and the environment alone. */
-export function serviceSettingsOf(flags: ServeFlags): Omit<ServiceSettings, 'version' | 'log'> {
+export function serviceSettingsOf(flags: ServeFlags): Omit<ServiceSettings, 'version' | 'temporal'> {
   const { DELTAMARK_TOKEN, DELTAMARK_WEBHOOK, DELTAMARK_WEBHOOK_SECRET } = process.env;
-  if (flags.connectors !== undefined && flags.pipelines === undefined) {
-    throw usageError('--connectors has no pipelines to serve.', 'Add --pipelines DIR.');
+  const idle = (['connectors', 'temporal'] as const).find((name) => flags[name] !== undefined);
+  if (idle && flags.pipelines === undefined) {
+    throw usageError(`--${idle} has no meaning without pipelines.`, 'Add --pipelines DIR.');
   }
   const webhook = flags.webhook ?? DELTAMARK_WEBHOOK;
   return {
@@ -78,6 +80,7 @@ export function serviceSettingsOf(flags: ServeFlags): Omit<ServiceSettings, 'ver
         : { dir: resolve(flags.pipelines), connectors: flags.connectors && resolve(flags.connectors) },
     webhook: webhook ? { url: webAddress('The webhook', webhook), secret: DELTAMARK_WEBHOOK_SECRET } : undefined,
     graceSeconds: flags.grace,
+    logLevel: flags.logLevel,
   };
 }
 

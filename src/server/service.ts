@@ -1,16 +1,19 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getRequestListener } from '@hono/node-server';
-import type { Logger } from 'pino';
 import type { Engine } from '../changes/engine.ts';
+import type { TemporalLauncher } from '../temporal/launcher.ts';
 import { createApp } from './app.ts';
 import { loadConsole } from './console-files.ts';
 import type { ServiceLimits } from './limits.ts';
 import { Listener } from './listener.ts';
+import { createLog } from './log.ts';
 import type { Addresses } from './origin.ts';
 import { Catalog } from './pipelines/catalog.ts';
 import { LocalLauncher } from './pipelines/local-launcher.ts';
 import { Pipelines } from './pipelines/pipelines.ts';
+import { RunWatch } from './pipelines/run-watch.ts';
+import { launchOnTemporal } from './pipelines/temporal-launcher.ts';
 import { forCommand } from './refusal.ts';
 import { Reporter } from './reporter.ts';
 import { LEDGER_ROUTES } from './routes/index.ts';
@@ -28,11 +31,13 @@ export interface ServiceSettings {
   adminSecret: string | undefined;
   limits: ServiceLimits;
   pipelines: PipelineFolder | undefined;
+  /** Runs the pipelines instead of this process. It stays the caller's to close. */
+  temporal: TemporalLauncher | undefined;
   webhook: WebhookSettings | undefined;
   /** How long a shutdown waits for requests and pipelines. */
   graceSeconds: number;
   version: string;
-  log: Logger;
+  logLevel: string;
 }
 
 export interface Service {
@@ -45,11 +50,14 @@ const UPKEEP_MS = 300_000;
 
 /** `engine` stays the caller's to close. The main thread only makes small reads with it. */
 export async function startService(engine: Engine, settings: ServiceSettings): Promise<Service> {
-  const { log } = settings;
+  const log = createLog(settings.logLevel);
   const reporter = new Reporter(log, settings.webhook);
   const threads = new Threads({ store: settings.store, environment: engine.environment }, settings.limits.scans);
   const catalog = settings.pipelines && new Catalog(settings.pipelines, threads, log);
-  const pipelines = new Pipelines(engine.environment, catalog, new LocalLauncher(engine, threads, reporter));
+  const launcher = settings.temporal
+    ? launchOnTemporal(settings.temporal, new RunWatch(engine, reporter))
+    : new LocalLauncher(engine, threads, reporter);
+  const pipelines = new Pipelines(engine.environment, catalog, launcher);
   const outOfTime = new AbortController();
   setMaxListeners(0, outOfTime.signal);
   const routes = {

@@ -146,8 +146,9 @@ describe('docs/service.md', () => {
           ([method, operation]) => `${method.toUpperCase()} ${path} ${operation['x-access']}`,
         ),
       );
-    const listed = [...page.matchAll(/^\| (`(?:GET|POST) .*?) \|.*\|( yes)? \|$/gm)].flatMap(([, routes, readOnly]) =>
-      routes.split(', ').map((route) => `${route.replaceAll('`', '')} ${readOnly ? 'read' : 'write'}`),
+    const listed = [...page.matchAll(/^\| (`(?:GET|POST) [^|]*`) +\|[^|]*\|( yes)? +\|$/gm)].flatMap(
+      ([, routes, readOnly]) =>
+        routes.split(', ').map((route) => `${route.replaceAll('`', '')} ${readOnly ? 'read' : 'write'}`),
     );
     expect(listed.sort()).toEqual(described.sort());
   });

@@ -132,6 +132,7 @@ describe('limits', () => {
     [['--host', ''], /--host is empty/],
     [['--max-body', 'lots'], /--max-body cannot be/],
     [['--webhook', 'ftp://127.0.0.1/'], /not a web address/],
+    [['--temporal', '127.0.0.1:1', '--pipelines', '.'], /SQLite/],
     [['--store', ':memory:'], /in memory/],
     [['--port', '0', '--pipelines', 'missing'], /Cannot read the pipelines folder/],
   ])('serve %j is refused', async (args, message) => {

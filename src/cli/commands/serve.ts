@@ -2,12 +2,15 @@ import { once } from 'node:events';
 import type { Command } from 'commander';
 import type { Engine } from '../../changes/engine.ts';
 import { listTokens, newSecret } from '../../ledger/tokens.ts';
+import type { ServiceSettings } from '../../server/service.ts';
+import { connectLauncher } from '../../temporal/launcher.ts';
 import { usageError } from '../failure.ts';
 import { interruptibly } from '../interrupt.ts';
 import { suggest, withEngine } from '../ledger.ts';
 import { addExamples, addLedgerOptions } from '../options.ts';
 import { print } from '../print.ts';
 import { addServeOptions, type ServeFlags, serviceSettingsOf } from '../serve-options.ts';
+import { addTemporalOptions, pacingOf, temporalSettingsOf } from '../temporal-options.ts';
 import { version } from '../version.ts';
 
 export function define(command: Command): void {
@@ -15,7 +18,7 @@ export function define(command: Command): void {
     "Starts the HTTP API and the web console. $DELTAMARK_TOKEN sets an administrator's token; " +
       "with no token at all, one is made and printed in the console's address. Logs go to standard error as JSON.",
   );
-  addServeOptions(addLedgerOptions(command)).action(serve);
+  addTemporalOptions(addServeOptions(addLedgerOptions(command))).action(serve);
   addExamples(command, {
     "Look at this folder's ledger in a browser": 'deltamark serve',
     'Run pipelines on their schedules': 'deltamark serve --pipelines pipelines --webhook https://chat.example.com/hook',
@@ -24,31 +27,41 @@ export function define(command: Command): void {
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
-  const settings = serviceSettingsOf(flags);
-  const [{ startService }, { createLog }] = await Promise.all([
-    import('../../server/service.ts'),
-    import('../../server/log.ts'),
-  ]);
+  const [settings, temporalSettings, pacing] = [serviceSettingsOf(flags), temporalSettingsOf(flags), pacingOf(flags)];
   await interruptibly((signal) =>
     withEngine(flags, { create: true }, async (engine) => {
       if (engine.store.location === ':memory:') {
         throw usageError('The service cannot keep its ledger in memory.', 'Give --store a file or a postgres:// URL.');
       }
-      const made = settings.adminSecret || (await hasTokens(engine)) ? undefined : newSecret();
-      const service = await startService(engine, {
-        ...settings,
-        adminSecret: settings.adminSecret ?? made,
-        version: version(),
-        log: createLog(flags.logLevel),
-      });
+      const temporal = temporalSettings && (await connectLauncher(engine, temporalSettings, pacing));
       try {
-        await print(greeting(service.url, made, flags));
-        if (!signal.aborted) await once(signal, 'abort');
+        await serveUntil(signal, engine, { ...settings, temporal }, flags);
       } finally {
-        await service.stop();
+        await temporal?.close();
       }
     }),
   );
+}
+
+async function serveUntil(
+  signal: AbortSignal,
+  engine: Engine,
+  settings: Omit<ServiceSettings, 'version'>,
+  flags: ServeFlags,
+): Promise<void> {
+  const { startService } = await import('../../server/service.ts');
+  const made = settings.adminSecret || (await hasTokens(engine)) ? undefined : newSecret();
+  const service = await startService(engine, {
+    ...settings,
+    adminSecret: settings.adminSecret ?? made,
+    version: version(),
+  });
+  try {
+    await print(greeting(service.url, made, flags));
+    if (!signal.aborted) await once(signal, 'abort');
+  } finally {
+    await service.stop();
+  }
 }
 
 async function hasTokens({ store }: Engine): Promise<boolean> {
