@@ -1,6 +1,6 @@
 import { DeltamarkError } from '../core/errors.ts';
 import { shellWord } from '../core/text.ts';
-import { assertFree, endPart } from '../ledger/endings.ts';
+import { assertFree, endPart, supersede } from '../ledger/endings.ts';
 import { activeParts, outcomeOf, parts } from '../ledger/parts.ts';
 import { runs } from '../ledger/runs.ts';
 import type { Activation } from './activation.ts';
@@ -20,6 +20,8 @@ export async function applyPart(
       const { sql, collection, host } = writing;
       if (!part.active || part.state === 'scanning') return;
       await assertFree(writing, await activeParts(sql, collection, 'extract'), row.id);
+      // A scan that has lost its lease would go on from a baseline that is about to move.
+      await supersede(writing, ({ id }) => id !== part.id);
       const { problem: _held, ...outcome } = outcomeOf(part);
       await parts.update(sql, part, { state: 'open', outcome: JSON.stringify(outcome), ...leaseFor(host) });
       takeEffect(writing, part);
