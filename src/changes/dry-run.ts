@@ -34,7 +34,7 @@ export async function dryRun<T>(
   const { terms, notices } = await termsFor(source, options, { name: ref.name, settings, bound }, store.location);
   if (options.adopt) found?.snapshot.marks.clear();
   const ground = found
-    ? new ScratchGround(context.secret, { ...found.snapshot, blocks: blocksOf(store, found.collection.id) })
+    ? new ScratchGround(context.secret, { ...found.snapshot, blocks: blocksOf(store, found.collection) })
     : new ScratchGround(randomBytes(32));
   ground.former = settings;
   const reading = new Reading(source, terms, options);

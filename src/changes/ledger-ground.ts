@@ -39,13 +39,13 @@ export async function ledgerGround(handle: PartHandle, { withMarks }: { withMark
       layouts: await Layouts.load(sql, id),
       firstBlock: collection.nextBlock,
       former: settingsOf(collection),
+      versions: new VersionReader(blocksOf(store, collection), BLOCK_CACHE_BYTES),
     };
   });
   if (!read) throw handle.refusal({ ...handle.part, state: 'superseded' });
   return {
     ...read,
     secret,
-    versions: new VersionReader(blocksOf(store, id), BLOCK_CACHE_BYTES),
     readMarks: (digests) => store.read((sql) => readMarks(sql, id, digests)),
     save: (staging) =>
       handle.writeWhile('scanning', { durable: false }, async (writing, part) => {

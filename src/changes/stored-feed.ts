@@ -18,7 +18,8 @@ export async function storedFeed(store: Store, part: Part): Promise<Feed> {
     total: log.total,
     isWithdrawn: (index: number) => (log.states[index]! & WITHDRAWN) !== 0,
     entriesAt: (indexes: readonly number[]) => store.read((sql) => log.entriesAt(sql, indexes)),
-    versions: new VersionReader(blocksOf(store, part.collection)),
+    // A part's blocks last as long as the part.
+    versions: new VersionReader(blocksOf(store, { id: part.collection, seq: Number.POSITIVE_INFINITY })),
     layouts,
     key: keyOf(settings),
     prefix: part.prefix,

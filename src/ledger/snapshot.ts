@@ -1,6 +1,7 @@
+import { DeltamarkError } from '../core/errors.ts';
 import { Baseline } from './baseline.ts';
 import { type BlockSource, blocksIn } from './blocks.ts';
-import type { Collection } from './collections.ts';
+import { type Collection, collections } from './collections.ts';
 import { endingOf, isLoose, looseEnds, withLooseEnd } from './doubts.ts';
 import type { KeyTable } from './key-table.ts';
 import { Layouts } from './layouts.ts';
@@ -60,7 +61,22 @@ export async function openFailures(sql: Sql, collection: Collection): Promise<Ma
   return marks;
 }
 
-/** Reads each time in a transaction of its own: a block never changes. */
-export function blocksOf(store: Store, collection: number): BlockSource {
-  return { fetch: (whole, slices) => store.read((sql) => blocksIn(sql, collection).fetch(whole, slices)) };
+/**
+ * Reads each time in a transaction of its own: a block never changes. But compaction may drop the blocks of a baseline
+ * that was read at the collection's clock `seq`, and that is no damage.
+ */
+export function blocksOf(store: Store, { id, seq }: Pick<Collection, 'id' | 'seq'>): BlockSource {
+  return {
+    fetch: (whole, slices) =>
+      store.read(async (sql) => {
+        const fetched = await blocksIn(sql, id).fetch(whole, slices);
+        if (fetched.whole.size === whole.length && !fetched.slices.includes(undefined)) return fetched;
+        const collection = await collections.get(sql, 'id = ?', id);
+        if (collection && collection.trimmedSeq <= seq) return fetched;
+        throw new DeltamarkError('COLLECTION_BUSY', 'The collection was compacted or reset while it was being read.', {
+          hint: 'Run again: nothing is lost.',
+          retryable: true,
+        });
+      }),
+  };
 }

@@ -72,7 +72,7 @@ async function* collectionLines({ store, host }: Context, ref: CollectionRef): A
       layouts: layouts.numbered,
     },
   ];
-  for await (const records of recordsAt(table, liveRows(table), new VersionReader(blocksOf(store, collection.id)))) {
+  for await (const records of recordsAt(table, liveRows(table), new VersionReader(blocksOf(store, collection)))) {
     yield records.map(({ row, stored }) => ({
       type: 'record',
       key: contents.keyOf(stored),
