@@ -1,0 +1,4 @@
+import { ledgerContract } from './contract/index.ts';
+import { ledgerTest, sqliteFiles } from './support/ledger-test.ts';
+
+ledgerContract(ledgerTest(sqliteFiles()));

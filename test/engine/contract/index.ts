@@ -1,0 +1,23 @@
+import { describe } from 'vitest';
+import { backupContract } from './backup.ts';
+import { careContract } from './care.ts';
+import { changeFilterContract } from './change-filter.ts';
+import { deliveryContract } from './delivery.ts';
+import { findChangesContract } from './find-changes.ts';
+import { guardsContract } from './guards.ts';
+import { historyContract } from './history.ts';
+import { lifeOfARunContract } from './life-of-a-run.ts';
+import { runOptionsContract } from './run-options.ts';
+
+/** What a ledger does on any store. `test` is a `ledgerTest`. */
+export function ledgerContract(test) {
+  describe('finding changes', () => findChangesContract(test));
+  describe('guards', () => guardsContract(test));
+  describe("a run's options", () => runOptionsContract(test));
+  describe('delivering changes', () => deliveryContract(test));
+  describe('the life of a run', () => lifeOfARunContract(test));
+  describe('filtering items', () => changeFilterContract(test));
+  describe('history and resending', () => historyContract(test));
+  describe('export and import', () => backupContract(test));
+  describe('care of the ledger', () => careContract(test));
+}
