@@ -1,0 +1,29 @@
+import assert from 'node:assert/strict';
+
+/**
+ * Relies on every promise that a change makes. It takes an id only once, and of an update only the changed fields.
+ */
+export class Destination {
+  rows = new Map();
+  repeats = 0;
+  #taken = new Map();
+
+  take({ id, op, key, after, changed }) {
+    const payload = { op, key, after };
+    if (this.#taken.has(id)) {
+      assert.deepEqual(payload, this.#taken.get(id), `the id ${id} stands for two changes`);
+      this.repeats++;
+      return;
+    }
+    this.#taken.set(id, payload);
+    if (op === 'delete') this.rows.delete(key.id);
+    else if (op === 'add') this.rows.set(key.id, after);
+    else {
+      const patched = {
+        ...this.rows.get(key.id),
+        ...Object.fromEntries(changed.map((field) => [field, after[field]])),
+      };
+      this.rows.set(key.id, JSON.parse(JSON.stringify(patched)));
+    }
+  }
+}

@@ -1,0 +1,147 @@
+import { collect } from '../support/runs.ts';
+import { DestinationError } from './scheduler.ts';
+
+// The ways in which users drive a ledger. Each takes the simulation and its own job.
+
+const deliver = (sim, job, run, changes) =>
+  changes.deliver((change) => sim.send(job, run, change), { concurrency: 1 + sim.random.below(3) });
+
+async function applyLater(sim, job, id) {
+  await sim.scheduler.restart(job);
+  const run = await job.ledger.resumeRun(id);
+  const changes = await run.apply();
+  try {
+    await deliver(sim, job, run, changes);
+  } finally {
+    await run.end();
+  }
+}
+
+/** Resolves to whether the destination took it. A fault of the simulation itself passes through. */
+async function attempt(sending, onFailure = () => {}) {
+  try {
+    await sending;
+    return true;
+  } catch (error) {
+    if (!(error instanceof DestinationError)) throw error;
+    await onFailure(error);
+    return false;
+  }
+}
+
+export const RECORD_JOBS = {
+  deliver: (sim, job) => job.ledger.run(async (run) => deliver(sim, job, run, await sim.find(run))),
+
+  byHand: (sim, job) =>
+    job.ledger.run(async (run) => {
+      const changes = await sim.find(run);
+      for await (const change of changes) {
+        const fail = (error) => changes.fail(change, error, { inDoubt: error.inDoubt });
+        const send = () => attempt(sim.send(job, run, change), fail);
+        if ((await send()) || (sim.random.chance(0.5) && (await send()))) await changes.commit(change);
+      }
+    }),
+
+  /** As the command writes to a pipe. */
+  pipe: (sim, job) =>
+    job.ledger.run(async (run) => {
+      const changes = await sim.find(run);
+      for await (const batch of changes.release()) for (const staged of batch) await sim.send(job, run, staged.parse());
+      await changes.commitAll();
+    }),
+
+  /** As `--no-commit`, then `commit`. A consumer that fails tells the ledger nothing. */
+  async commitLater(sim, job) {
+    const run = await job.ledger.startRun({ kind: 'changes' });
+    const changes = await collect(await sim.find(run));
+    await run.leaveOpen();
+    await sim.scheduler.restart(job);
+    for (const change of changes) await sim.send(job, run, change, { reportsFailure: false });
+    await (await job.ledger.resumeRun(run.id)).commitAll();
+  },
+
+  async plan(sim, job) {
+    const id = await job.ledger.run((run) => sim.find(run, { plan: true }).then(() => run.id));
+    await applyLater(sim, job, id);
+  },
+
+  async guarded(sim, job) {
+    try {
+      await job.ledger.run(async (run) => {
+        await deliver(sim, job, run, await sim.find(run, { allowDeletes: false, maxDeletes: 0 }));
+      });
+    } catch (error) {
+      if (error.code !== 'RUN_HELD') throw error;
+      await applyLater(sim, job, error.details.run);
+    }
+  },
+};
+
+export const ITEM_JOBS = {
+  oneByOne: (sim, job) =>
+    job.ledger.run(async (run) => {
+      for await (const item of run.filterChangesStream('c', ...sim.items())) {
+        if (await attempt(sim.put(job, item))) await run.commitChanges('c', [item]);
+      }
+    }),
+
+  /** Filters twice before it commits, so that it may stage two values for a key. */
+  inBulk: (sim, job) =>
+    job.ledger.run(async (run) => {
+      const taken = new Map();
+      for (const _ of [1, 2]) {
+        for (const item of await run.filterChanges('c', ...sim.items()))
+          taken.set(item.key, await attempt(sim.put(job, item)));
+      }
+      await run.commitChanges(
+        'c',
+        [...taken].flatMap(([key, was]) => (was ? [{ key }] : [])),
+      );
+    }),
+};
+
+/** Jobs that may overlap with runs. */
+export const SIDE_JOBS = {
+  dryRun: (sim, job) =>
+    job.ledger.run(async (run) =>
+      sim.holds === 'items'
+        ? run.filterChanges('c', sim.items()[0], { dryRun: true })
+        : collect(await sim.find(run, { dryRun: true })),
+    ),
+
+  /** The destination loses a row, and its operator asks for it again. */
+  async resend(sim, job) {
+    const loss = { key: sim.random.pick(sim.keys) };
+    sim.destination.rows.delete(loss.key);
+    sim.losses.add(loss);
+    await job.ledger.resend('c', sim.random.chance(0.3) ? undefined : [loss.key]);
+    sim.losses.delete(loss);
+  },
+
+  /** A forgotten key is never deleted, so it stays in the source from now on. */
+  async clear(sim, job) {
+    const key = sim.random.pick([...sim.source.keys()]);
+    sim.pinned.add(key);
+    if (key) await job.ledger.clearChanges('c', [{ key }]);
+  },
+
+  compact: (_, job) => job.ledger.compact(),
+  export: (_, job) => collect(job.ledger.export()),
+};
+
+/** Jobs for a moment when nothing else runs. They are repeated until they succeed. */
+export const QUIET_JOBS = {
+  compact: SIDE_JOBS.compact,
+
+  async restore(_, job) {
+    const lines = await collect(job.ledger.export());
+    await job.ledger.import(ReadableStream.from(lines), { replace: true });
+  },
+
+  /** The operator copies the source by other means. */
+  async adopt(sim, job) {
+    if (sim.holds === 'items') return;
+    sim.destination.rows = new Map(sim.source);
+    await job.ledger.run((run) => sim.find(run, { adopt: true }, { whole: true }));
+  },
+};
