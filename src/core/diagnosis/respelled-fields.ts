@@ -9,6 +9,8 @@ import { GUARDED, type Respelling, type RespellingKind } from './respelling.ts';
 const WORDING: Record<RespellingKind, [code: string, what: string]> = {
   date: ['respelled-dates', 'how a date is spelled'],
   seconds: ['dropped-seconds', 'the seconds of a time, which a spreadsheet drops'],
+  serial: ['date-serials', "whether a date is written out or is a spreadsheet's count of days"],
+  typography: ['typography', 'curly quotes, dashes or full-width characters'],
   number: ['respelled-numbers', 'how a number is spelled'],
   zeros: ['leading-zeros', 'leading zeros, which a spreadsheet drops'],
   rounded: ['rounded-numbers', 'digits that a spreadsheet has rounded away'],
@@ -90,9 +92,9 @@ export class RespelledFields {
     if (tally.kind === 'encoding')
       return 'Name the encoding of the input with --encoding, or export it again as UTF-8.';
     const ignore = `--ignore ${shellWord(tally.path)}`;
-    return tally.kind === 'rounded' || tally.kind === 'seconds'
-      ? `Export the field as text, or leave it out with ${ignore}.`
-      : `No rule can tell whether these marks stand for decimals: export them as before, or use ${ignore}.`;
+    if (tally.kind === 'number')
+      return `No rule can tell whether these marks stand for decimals: export them as before, or use ${ignore}.`;
+    return `Export the field as ${tally.kind === 'typography' ? 'before' : 'text'}, or leave it out with ${ignore}.`;
   }
 }
 

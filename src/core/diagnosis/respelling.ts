@@ -4,6 +4,7 @@ import { canonicalJson } from '../json.ts';
 import { type Held, unmistakable } from '../rules/equality.ts';
 import { foldText, splitSet } from '../rules/field-rule.ts';
 import { NumberSpelling } from '../rules/number.ts';
+import { type Moment, readMoment } from '../rules/read-moment.ts';
 import type { Spelling } from '../rules/spelling.ts';
 import { TimeSpelling } from '../rules/time.ts';
 import type { Value } from '../value.ts';
@@ -11,6 +12,8 @@ import type { Value } from '../value.ts';
 export type RespellingKind =
   | 'date'
   | 'seconds'
+  | 'serial'
+  | 'typography'
   | 'number'
   | 'zeros'
   | 'rounded'
@@ -30,7 +33,14 @@ export interface Respelling {
 }
 
 /** The kinds that the respelling guard counts. */
-export const GUARDED: ReadonlySet<RespellingKind> = new Set(['date', 'seconds', 'number', 'zeros', 'rounded']);
+export const GUARDED: ReadonlySet<RespellingKind> = new Set([
+  'date',
+  'seconds',
+  'serial',
+  'number',
+  'zeros',
+  'rounded',
+]);
 
 // Rules that guess least come first.
 const NUMBER_RULES = [undefined, 'point', 'comma'].map((mark) => new NumberSpelling(mark));
@@ -47,6 +57,8 @@ const DATE_LIKE =
   /^\d+[-/.]\d+[-/.]\d|^\d{8}|^(?:\w+\.?,? ?){0,2}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d|^\d\d?[-/][a-z]{3}/i;
 const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/;
 const SECONDS = /(?<=\d:\d\d):\d\d(?:[.,]\d+)?/;
+const SERIAL = /^\d{5}(?:[.,]\d+)?$/;
+const DAY_SECONDS = 86_400;
 const PLAIN_NUMBER = /^-?\d+(?:[.,]\d+)?$/;
 /** How many significant digits a spreadsheet keeps. */
 const KEPT_DIGITS = 15;
@@ -65,14 +77,20 @@ export function findRespelling(before: Held, after: Held): Respelling | undefine
   if (a.length + b.length > 2 * LONGEST) return inSpaceOrForm(a, b);
   const [x, y] = [survey(a), survey(b)];
   if (x.digits > 0 && y.digits > 0) {
-    const spelled = inNumber(unmistakable(before, a), unmistakable(after, b), x.digits === y.digits) ?? inDate(a, b);
+    const spelled =
+      inNumber(unmistakable(before, a), unmistakable(after, b), x.digits === y.digits) ??
+      inDate(a, b) ??
+      inSerial(a, b) ??
+      inSerial(b, a);
     if (spelled) return spelled;
   } else if (x.digits === y.digits && a.includes('0')) {
     const zero = inNumber(a, b, true);
     if (zero) return zero;
   }
-  if (x.digits !== y.digits || (x.ascii && y.ascii && x.letters !== y.letters)) return undefined;
-  return inSpaceOrForm(a, b) ?? inCase(a, b) ?? inOrder(a, b) ?? inEncoding(a, b);
+  const ascii = x.ascii && y.ascii;
+  const alike = x.digits === y.digits && (!ascii || x.letters === y.letters);
+  const found = alike ? (inSpaceOrForm(a, b) ?? inCase(a, b) ?? inOrder(a, b) ?? inEncoding(a, b)) : undefined;
+  return found ?? (ascii ? undefined : inTypography(a, b));
 }
 
 function isEmpty(value: Held): boolean {
@@ -133,6 +151,15 @@ function inDate(a: string, b: string): Respelling | undefined {
   return cut ? { kind: 'seconds' } : undefined;
 }
 
+/** A spreadsheet holds a date as the days since 30 December 1899, and shows that number where a cell has no format. */
+function inSerial(serial: string, date: string): Respelling | undefined {
+  if (!SERIAL.test(serial) || !DATE_LIKE.test(date)) return undefined;
+  const written = Number(serial.replace(',', '.')) * DAY_SECONDS;
+  const fits = ({ year, month, day, seconds }: Moment): boolean =>
+    Math.abs((Date.UTC(year, month - 1, day) - Date.UTC(1899, 11, 30)) / 1000 + seconds - written) < 1;
+  return readMoment(date, undefined).some(fits) ? { kind: 'serial' } : undefined;
+}
+
 /** Texts that differ only in digits, and not in those of a zone, are two dates in one spelling. */
 function haveOneLayout(a: string, b: string): boolean {
   if (a.length !== b.length) return false;
@@ -151,6 +178,16 @@ function inSpaceOrForm(a: string, b: string): Respelling | undefined {
 
 function inCase(a: string, b: string): Respelling | undefined {
   return foldCase(a) === foldCase(b) ? { kind: 'case', rule: 'ignore-case' } : undefined;
+}
+
+function inTypography(a: string, b: string): Respelling | undefined {
+  const plain = (text: string): string =>
+    text
+      .replace(/[\uff01-\uff5e…]/g, (char) => char.normalize('NFKC'))
+      .replace(/[‘’]/g, "'")
+      .replace(/[“”„]/g, '"')
+      .replace(/[‐‑–—]/g, '-');
+  return plain(a) === plain(b) ? { kind: 'typography' } : undefined;
 }
 
 function inOrder(a: string, b: string): Respelling | undefined {
