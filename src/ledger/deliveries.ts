@@ -32,6 +32,7 @@ const CONDITIONS: Readonly<Record<Selection, string>> = {
 };
 const COLUMNS = 'collection digest version place origin failed removal doubted checksum delivery'.split(' ');
 const SELECT = 'SELECT collection, digest, version, checksum, delivery FROM deliveries';
+const LONGEST_PLAIN = 32;
 /** A payload may be as deep as any record, and stands a few levels down. */
 export const NESTING = 10_000;
 
@@ -41,21 +42,30 @@ export function deliveriesRef(environment: string, name: string): CollectionRef 
 }
 
 export function digestOf({ key, stray, location }: Pick<Delivery, 'key'> & Partial<Delivery>): string {
-  return shortHash(stray ? `stray ${canonicalJson([location!, key])}` : canonicalJson(key));
+  return indexable(stray ? `stray ${canonicalJson([location!, key])}` : canonicalJson(key));
 }
 
 /** Names one record of one destination. */
 export function placeOf(location: string, destinationId: string): string {
-  return shortHash(JSON.stringify([location, destinationId]));
+  return shortHash(location) + indexable(JSON.stringify(destinationId));
 }
 
 /** Names one key of a collection that hands records on. */
 export function originOf({ collection, key }: Upstream): string {
-  return shortHash(canonicalJson([collection, bareKey(key)]));
+  return shortHash(collection) + indexable(canonicalJson(bareKey(key)));
 }
 
-function shortHash(text: string): string {
-  return hash('sha256', text).slice(0, 32);
+/**
+ * Hex digits for JSON text of any length. A short text stays itself, so that keys and ids which come in order fall on
+ * the same page of an index, and a commit writes few. No UTF-8 begins with ff.
+ */
+function indexable(json: string): string {
+  const bytes = Buffer.from(json);
+  return bytes.length <= LONGEST_PLAIN ? bytes.toString('hex') : `ff${hash('sha256', bytes).slice(0, 32)}`;
+}
+
+function shortHash(name: string): string {
+  return hash('sha256', name).slice(0, 20);
 }
 
 function deliveryOf({ digest, version, checksum, delivery }: Row): Delivery {

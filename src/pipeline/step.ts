@@ -21,6 +21,7 @@ export interface Slot {
 export interface StepContext {
   readonly pipeline: string;
   readonly step: string;
+  readonly concurrency: number;
   /** The pipeline file that was asked to run, which may have called this one. */
   readonly entry: string;
   /** This pipeline's own file. */
@@ -142,6 +143,8 @@ interface Declaration<Schema extends z.ZodType> {
   readonly batches?: boolean;
   /** `run` is called in the order in which the items entered, whatever the step's concurrency. */
   readonly ordered?: boolean;
+  /** The step keeps its own calls within `concurrency`. Where that is above 1, as many items again may enter to get ready. */
+  readonly worksAhead?: boolean;
   /**
    * The step honours `dryRun` and says `item.wrote()` itself, or writes nothing. Any other step is taken to write on
    * every call, and a dry run shows it instead of running it.

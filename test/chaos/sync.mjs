@@ -12,7 +12,7 @@ import { parseArgs } from 'node:util';
 import { startRestApi } from '../../examples/stand-ins/rest-api.mjs';
 import { seeded } from '../../examples/stand-ins/server.mjs';
 
-const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const MAIN = fileURLToPath(new URL('../../dist/bin/deltamark.js', import.meta.url));
 const MOST_CLOSING_RUNS = 10;
 
 function pipelineFor(mode, url) {

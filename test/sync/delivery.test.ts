@@ -194,6 +194,29 @@ describe('order', () => {
     ).toEqual(['Bob', 'v3']);
   });
 
+  test.each([{}, KEYS])('concurrency is the number of calls at once: %j', async (slot) => {
+    const { run, api } = await withRestApi([READ, sync(MATCH, { concurrency: 3 })], { slot });
+    const three = latch();
+    let [open, most] = [0, 0];
+    api.intercept = async () => {
+      most = Math.max(most, ++open);
+      if (open === 3) three.open();
+      await three.opened.then(() => sleep(5));
+      open--;
+    };
+    expect((await run(people(12))).counts).toEqual({ created: 12 });
+    expect(most).toBe(3);
+  });
+
+  test('a stop leaves no doubt over the writes that were ready and not sent', async () => {
+    const { run, api, engine, held } = await withRestApi([READ, FIND, sync({}, { concurrency: 2 })], { slot: KEYS });
+    const controller = new AbortController();
+    api.intercept = () => sleep(20).then(() => controller.abort());
+    await run(people(10), { signal: controller.signal });
+    expect(await engine.listCollections()).toMatchObject(Array(2).fill({ count: held().length, inDoubt: 0 }));
+    expect(held().length).toBeLessThan(3);
+  });
+
   test('an update that got no answer is given time to land before the next', async () => {
     const step = sync({ settle_seconds: '0.4' }, { retry: { attempts: 1 } });
     const { run, onNext, held } = await withRestApi([READ, step]);

@@ -14,6 +14,17 @@ export class Gate {
     return undefined;
   }
 
+  /** Holds a place for the length of `work`. */
+  async pass<T>(work: () => Promise<T>): Promise<T> {
+    const place = this.enter();
+    if (place) await place;
+    try {
+      return await work();
+    } finally {
+      this.leave();
+    }
+  }
+
   readonly leave = (): void => {
     const next = this.#waiting.shift();
     if (next) next();

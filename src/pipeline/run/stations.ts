@@ -27,7 +27,12 @@ export async function createStations(surroundings: Surroundings, made: Handlers)
   const count = (steps: readonly PlannedStep[], within?: { parent: string; branch: string }): void => {
     for (const step of steps) {
       const counts = tally.addStep(step, within);
-      made.set(step, { step, counts, context: contextOf(surroundings, counts, slots, state), handler: undefined });
+      made.set(step, {
+        step,
+        counts,
+        context: contextOf(surroundings, step, counts, slots, state),
+        handler: undefined,
+      });
       for (const [branch, nested] of Object.entries(step.branches)) count(nested, { parent: step.name, branch });
     }
   };
@@ -44,6 +49,7 @@ export async function createStations(surroundings: Surroundings, made: Handlers)
 
 function contextOf(
   { plan, shared, run, entryRun, tally, signal }: Surroundings,
+  { concurrency }: PlannedStep,
   stepCounts: StepCounts,
   slots: ReadonlyMap<string, Slot>,
   ownState: Shared['state'],
@@ -54,6 +60,7 @@ function contextOf(
   return {
     pipeline,
     step,
+    concurrency,
     entry: shared.entry,
     file: plan.file,
     directory: plan.directory,

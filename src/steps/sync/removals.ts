@@ -3,6 +3,7 @@ import { DeltamarkError, messageOf } from '../../core/errors.ts';
 import { plural } from '../../core/text.ts';
 import { digestOf, everyDelivery, listDeliveryCollections, readDeliveryPage } from '../../ledger/deliveries.ts';
 import type { Delivery } from '../../ledger/delivery.ts';
+import type { Gate } from '../../pipeline/run/gate.ts';
 import type { StepContext } from '../../pipeline/step.ts';
 import { Deliveries, Overtaken } from './deliveries.ts';
 import { isRecordsOwn, nextFailure } from './failures.ts';
@@ -15,8 +16,10 @@ const ATTEMPTS = 4;
 export class Removals {
   readonly #context: StepContext;
   readonly #routes: Routes;
+  readonly #calls: Gate;
 
-  constructor(context: StepContext, routes: Routes) {
+  constructor(context: StepContext, routes: Routes, calls: Gate) {
+    this.#calls = calls;
     this.#context = context;
     this.#routes = routes;
   }
@@ -71,6 +74,7 @@ export class Removals {
     return deliveries.turns.key.take(digestOf(delivery), async () => {
       const transfer = new Transfer(deliveries, delivery, {
         destination: terminus.destination,
+        calls: this.#calls,
         signal: context.signal,
       });
       try {

@@ -27,6 +27,7 @@ export const syncRecordDeclaration: Omit<ItemStep<typeof syncSettings>, 'create'
   ],
   tracksWrites: true,
   ordered: true,
+  worksAhead: true,
   functions: [destinationId],
   check(known, context) {
     const connector = context.connector(['connector'], known.connector);

@@ -8,17 +8,20 @@ import { digestOf } from '../../ledger/deliveries.ts';
 import type { Delivery } from '../../ledger/delivery.ts';
 import { hashOf } from '../../pipeline/hash.ts';
 import type { Item } from '../../pipeline/item.ts';
+import { Gate } from '../../pipeline/run/gate.ts';
 import type { StepContext, StepHandler } from '../../pipeline/step.ts';
 import { Deliveries, Overtaken } from './deliveries.ts';
 import { NOT_YET } from './destination-id.ts';
+import { isRefusal, Undecidable } from './errors.ts';
 import { IN_DOUBT_HINT, isRecordsOwn, nextFailure, OutageWatch, PARKED_HINT } from './failures.ts';
 import { recordLateWrite } from './late-write.ts';
+import { isCurrent, type Result } from './order.ts';
 import { updateFor } from './payload.ts';
 import { Removals } from './removals.ts';
 import { type Request, requestOf } from './request.ts';
 import { elsewhere, Routes, type Terminus } from './routes.ts';
 import type { SyncSettings } from './settings.ts';
-import { isCurrent, isRefusal, type Result, Transfer, Undecidable } from './transfer.ts';
+import { Transfer } from './transfer.ts';
 import { SourceMarker } from './write-back.ts';
 
 /** How often a key is read again because another worker saved it first. */
@@ -36,6 +39,7 @@ interface Job {
 export class Syncer implements StepHandler<SyncSettings> {
   readonly #context: StepContext;
   readonly #literal: boolean;
+  readonly #calls: Gate;
   readonly #routes: Routes;
   readonly #removals: Removals;
   readonly #marker: SourceMarker;
@@ -44,8 +48,9 @@ export class Syncer implements StepHandler<SyncSettings> {
   constructor(context: StepContext, literal: boolean) {
     this.#literal = literal;
     this.#context = context;
+    this.#calls = new Gate(context.concurrency);
     this.#routes = new Routes(context);
-    this.#removals = new Removals(context, this.#routes);
+    this.#removals = new Removals(context, this.#routes, this.#calls);
     this.#marker = new SourceMarker(context);
   }
 
@@ -130,6 +135,7 @@ export class Syncer implements StepHandler<SyncSettings> {
       changeId: item.change?.change.id,
       onlyChanged: settings.update === 'changed',
       settleMs: settings.settle_seconds * 1000,
+      calls: this.#calls,
       signal: this.#context.signal,
       onWrite: () => item.wrote(),
     });

@@ -5,8 +5,8 @@ import { hashOf } from '../../pipeline/hash.ts';
 import type { Item } from '../../pipeline/item.ts';
 import type { StepContext } from '../../pipeline/step.ts';
 import { createMarker } from '../mark-processed.ts';
+import type { Result } from './order.ts';
 import type { WritebackSettings } from './settings.ts';
-import type { Result } from './transfer.ts';
 
 /** Writes to the source row what became of its record. */
 export class SourceMarker {

@@ -4,9 +4,9 @@ import type { JsonObject } from '../../../connectors/json.ts';
 import { everyDelivery, listDeliveryCollections, placeOf, readDeliveries } from '../../../ledger/deliveries.ts';
 import type { Delivery } from '../../../ledger/delivery.ts';
 import { Gate } from '../../../pipeline/run/gate.ts';
+import { isCurrent } from '../order.ts';
 import { differencesFrom } from '../payload.ts';
 import { elsewhere, type Terminus } from '../routes.ts';
-import { isCurrent } from '../transfer.ts';
 import type { Expectation } from './expectations.ts';
 import type { Mismatch, VerifyOptions } from './report.ts';
 import type { Survey, Surveyed } from './survey.ts';
@@ -121,21 +121,15 @@ export class Audit {
     const differences = (record: DestinationRecord): Mismatch['fields'] =>
       payload && differencesFrom(payload, record.fields, destination);
     // A list may lag, or leave fields out.
-    const record = listed && !differences(listed)?.length ? listed : await this.#get(location, destinationId);
+    const record =
+      listed && !differences(listed)?.length
+        ? listed
+        : await this.#reads.pass(() => destination.get(destinationId, { signal: this.#options.signal }));
     const fields = record && differences(record);
     if (!payload) return record && found('extra', 'It is no longer in the source.');
     if (!record) found('missing', 'It was deleted at the destination.');
     else if (fields?.length) found('different', behind ?? 'It was changed at the destination.', { fields });
     else this.equal++;
-  }
-
-  async #get(location: string, id: string): Promise<DestinationRecord | undefined> {
-    await this.#reads.enter();
-    try {
-      return await this.#surveyed.termini.get(location)!.destination.get(id, { signal: this.#options.signal });
-    } finally {
-      this.#reads.leave();
-    }
   }
 }
 
