@@ -47,7 +47,7 @@ export class Transfer {
       return this.#result;
     } catch (error) {
       if (!(error instanceof ConnectorError) || error.failure !== 'in-doubt') throw error;
-      if (delivery.create && !this.#lookupFor(delivery.create) && !this.#canRepeat(delivery.create)) {
+      if (delivery.create && !this.#lookupFor(delivery.create) && !(await this.#canRepeat(delivery.create))) {
         throw new Undecidable(error.message, { cause: error });
       }
       if (error.details.lasting) throw error;
@@ -229,7 +229,7 @@ export class Transfer {
   async #settle(create: DoubtedCreate): Promise<void> {
     const lookup = this.#lookupFor(create);
     // Sending it again is exact, but would make a record that may no longer be wanted.
-    const repeat = this.#canRepeat(create) && (!lookup || isSame(create.payload, this.#order.payload));
+    const repeat = (!lookup || isSame(create.payload, this.#order.payload)) && (await this.#canRepeat(create));
     if (repeat) await this.#repeat(create);
     else if (lookup) await this.#lookUp(create, lookup);
     else await this.#takeWord(create);
@@ -274,10 +274,11 @@ export class Transfer {
     return matchWithin(this.#order.match, create.payload as JsonObject) ?? (create.match as JsonObject | undefined);
   }
 
-  #canRepeat({ payload, at, keyed }: DoubtedCreate): boolean {
+  async #canRepeat({ payload, at, keyed }: DoubtedCreate): Promise<boolean> {
     const { destination } = this.#order;
     const remembered = this.#deliveries.now() - at < (destination.idempotentForMs ?? Number.POSITIVE_INFINITY);
-    return (keyed && destination.idempotent && remembered) || destination.isUnique?.(payload as JsonObject) === true;
+    if (keyed && destination.idempotent && remembered) return true;
+    return (await destination.isUnique?.(payload as JsonObject)) ?? false;
   }
 }
 
