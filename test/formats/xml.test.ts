@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { SaxesParser } from 'saxes';
 import { describe, expect, test } from 'vitest';
 import { codecFor } from '../../src/formats/codecs.ts';
+import { readAnyElement } from '../../src/formats/xml/codec.ts';
+import { readPlainElement } from '../../src/formats/xml/plain.ts';
 import { readXml } from '../../src/formats/xml/read.ts';
 import { readContent, readWith, refusal } from './support.ts';
 
@@ -175,4 +177,41 @@ test('the splitter agrees with a parser, wherever the input is cut into pieces',
   });
   await fc.assert(property, { seed: 1, numRuns: 400 });
   expect(found).toBeGreaterThan(100);
+});
+
+test('what the quick reader accepts, saxes reads alike', () => {
+  const sound = [
+    ...['x', ' ', '\n', '\r\n', '\r', '\t', 'é𝄞', '>', '"', "'", ']', ';', '\x85\u2028', '&amp;', '&lt;', '&apos;'],
+    ...['&#65;', '&#010;', '&#xE9;', '&#13;', '<![CDATA[<&\r\n]]]>', '<![CDATA[]]>'],
+  ];
+  const doubtful = ['&', '<', ']]>', '&#0;', '&#X41;', '&#xD800;', '&#x1D11E;', '&;', '&nbsp;', '\x01', '\uffff', '/'];
+  const piece = fc.oneof({ arbitrary: fc.constantFrom(...sound), weight: 20 }, fc.constantFrom(...doubtful));
+  const text = fc.string({ unit: piece, maxLength: 2 });
+  const name = fc.constantFrom('a', 'a', 'ab', 'p:a', 'a-1.b', '__proto__', '_', 'aé');
+  const attribute = fc
+    .tuple(fc.constantFrom(' ', ' ', '\r\n', ''), name, fc.constantFrom('"', "'"), text)
+    .map(([space, name, quote, value]) => `${space}${name}=${quote}${value}${quote}`);
+  const { element } = fc.letrec((tie) => ({
+    content: fc.string({ unit: fc.oneof({ maxDepth: 2 }, text, tie('element')), maxLength: 3 }),
+    element: fc
+      .tuple(name, fc.string({ unit: attribute, maxLength: 2 }), fc.constantFrom('', ' '), fc.option(tie('content')))
+      .map(([tag, more, space, inner]) => `<${tag}${more}${space}${inner === null ? '/>' : `>${inner}</${tag}>`}`),
+  }));
+  function eventsOf(read, xml) {
+    const events = [];
+    const enter = (tag, attributes) => events.push([tag, Object.entries(attributes)]);
+    const accepted = read(xml, { enter, text: (...text) => events.push(text), leave: () => events.push('end') });
+    return accepted === false ? undefined : events;
+  }
+  const seen = { accepted: 0, left: 0 };
+
+  const property = fc.property(element, fc.option(fc.nat(), { freq: 2 }), (whole, drop) => {
+    const characters = [...whole];
+    const xml = drop === null ? whole : characters.toSpliced(drop % characters.length, 1).join('');
+    const events = eventsOf(readPlainElement, xml);
+    seen[events ? 'accepted' : 'left']++;
+    if (events) expect(events).toEqual(eventsOf(readAnyElement, xml));
+  });
+  fc.assert(property, { seed: 2, numRuns: Number(process.env.FUZZ_RUNS ?? 3000) });
+  expect(Math.min(seen.accepted, seen.left)).toBeGreaterThan(200);
 });
