@@ -33,6 +33,8 @@ const UNREADABLE_TEXT = [
 const JSON_START = /^(\{\s*["}]|\[\s*(\{\s*["}]|["[]|(null|-?[\d.]+)\s*,|\]\s*$))/;
 
 const SAMPLE_BYTES = 256 * 1024;
+/** Enough to see that a table is one. Decoding the whole sample would slow the start of every run. */
+const GLANCE_BYTES = 4096;
 
 /** The format that a profile names or implies. */
 export function givenFormat(profile: Profile): Format | undefined {
@@ -58,36 +60,40 @@ function refuse(input: string, what: string, hint: string): DeltamarkError {
 export function detectFormat({ bytes, name }: InputWindow): Format {
   const extension = /\.(\w+)(?:\.gz)?$/i.exec(name)?.[1]?.toLowerCase();
   const named = getField<Format>(FORMAT_NAMES, extension ?? '');
-  const text = bytes.toString('utf8', 0, SAMPLE_BYTES).trimStart();
+  const isNamedDocument = named === 'json' || named === 'jsonl' || named === 'xml';
+  const glance = bytes.toString('utf8', 0, GLANCE_BYTES).trimStart();
+  const mayBeDocument = isNamedDocument || /^([[{<]|$)/.test(glance);
+  const text = mayBeDocument ? bytes.toString('utf8', 0, SAMPLE_BYTES).trimStart() : glance;
   const lineEnd = text.search(/[\r\n]/);
   const firstLine = lineEnd < 0 ? text : text.slice(0, lineEnd);
   const hasMoreLines = lineEnd >= 0 && text.slice(lineEnd).trim() !== '';
 
   const unreadable = UNREADABLE_TEXT.find(([pattern]) => pattern.test(text));
   if (unreadable) throw refuse(name, unreadable[1], unreadable[2]);
-  if (firstLine.includes('\0') || isBinary(bytes.subarray(0, 4096))) {
+  if (firstLine.includes('\0') || isBinary(bytes.subarray(0, GLANCE_BYTES))) {
     throw refuse(name, 'not text, and no workbook', 'If it is text after all, name its --encoding and --input-format.');
   }
+  if (!mayBeDocument) return 'delimited';
   if (isXml(text, firstLine)) return 'xml';
   if (JSON_START.test(text) || (named?.startsWith('json') && /^[[{]/.test(text))) {
     if (hasMoreLines && isJson(firstLine) && (text.startsWith('{') || named === 'jsonl')) return 'jsonl';
     const isDocument = text.startsWith('[') || (hasMoreLines && /[[{]\s*$/.test(firstLine));
     return named === 'jsonl' && !isDocument ? 'jsonl' : 'json';
   }
-  if (named !== 'json' && named !== 'jsonl' && named !== 'xml') return 'delimited';
-  const isTable = hasMoreLines && /[,;\t|]/.test(firstLine) && !/^\s*[[{<]/m.test(text.slice(0, 4096));
+  if (!isNamedDocument) return 'delimited';
+  const isTable = hasMoreLines && /[,;\t|]/.test(firstLine) && !/^\s*[[{<]/m.test(glance);
   return isTable ? 'delimited' : named;
 }
 
 /** A stray zero byte in a record is not enough. */
 function isBinary(start: Buffer): boolean {
-  return start.filter((byte) => byte === 0).length > 4 + start.length / 20;
+  return start.includes(0) && start.filter((byte) => byte === 0).length > 4 + start.length / 20;
 }
 
 /** A header such as `<TICKER>,<DATE>` is not XML. */
 function isXml(text: string, firstLine: string): boolean {
   if (/^<(\?xml|!--|!DOCTYPE)/.test(text)) return true;
-  return /^<[\p{L}_]/u.test(text) && !/^<[^<>]*>[,;|\t]/.test(firstLine) && /<\/|\/>/.test(text);
+  return /^<[A-Za-z_\u00c0-\uffff]/.test(text) && !/^<[^<>]*>[,;|\t]/.test(firstLine) && /<\/|\/>/.test(text);
 }
 
 function isJson(text: string): boolean {
