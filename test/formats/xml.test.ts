@@ -192,7 +192,7 @@ test('what the quick reader accepts, saxes reads alike', () => {
     .tuple(fc.constantFrom(' ', ' ', '\r\n', ''), name, fc.constantFrom('"', "'"), text)
     .map(([space, name, quote, value]) => `${space}${name}=${quote}${value}${quote}`);
   const { element } = fc.letrec((tie) => ({
-    content: fc.string({ unit: fc.oneof({ maxDepth: 2 }, text, tie('element')), maxLength: 3 }),
+    content: fc.array(fc.oneof({ maxDepth: 2 }, text, tie('element')), { maxLength: 3 }).map((parts) => parts.join('')),
     element: fc
       .tuple(name, fc.string({ unit: attribute, maxLength: 2 }), fc.constantFrom('', ' '), fc.option(tie('content')))
       .map(([tag, more, space, inner]) => `<${tag}${more}${space}${inner === null ? '/>' : `>${inner}</${tag}>`}`),

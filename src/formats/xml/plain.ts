@@ -14,7 +14,9 @@ const FORBIDDEN = /[^\t\n\r\x20-\ufffd]/;
 const NAME = /[A-Za-z_][\w.:-]*/y;
 const ATTRIBUTE = /[ \t\n]+([A-Za-z_][\w.:-]*)=(?:"([^"<\t\n]*)"|'([^'<\t\n]*)')/y;
 const TAG_END = /[ \t\n]*\/?>/y;
-const ENTITIES: ReadonlyMap<string, string> = new Map(Object.entries({ amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" }));
+const ENTITIES: ReadonlyMap<string, string> = new Map(
+  Object.entries({ amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" }),
+);
 const NO_ATTRIBUTES: Attributes = Object.freeze({});
 const CDATA = '<![CDATA[';
 const [SLASH, GREATER] = [0x2f, 0x3e];
