@@ -40,6 +40,15 @@ describe('a window on changes', () => {
     expect(await keyAt(changes, 150)).toBe(2007 + 150 * 9);
   });
 
+  test('repeats and misses nothing where withdrawn changes have left gaps', async () => {
+    const changes = new ChangeWindow(
+      sourceOf(302, (index) => index !== 5 && index !== 150),
+      {},
+      { total: 300, start: 0 },
+    );
+    expect([await keyAt(changes, 299), await keyAt(changes, 99), await keyAt(changes, 100)]).toEqual([301, 100, 101]);
+  });
+
   test.each([0, undefined])('shrinks if there are fewer than were counted (start %s)', async (start) => {
     const changes = new ChangeWindow(sourceOf(130), {}, { total: 900, start });
     changes.want([120, 899]);

@@ -34,7 +34,6 @@ export interface Findings extends Counts {
   unchanged: number;
   rejected: number;
   fields: Record<string, number>;
-  columns: { added: string[]; removed: string[] };
   notices: Notice[];
 }
 
@@ -79,7 +78,8 @@ export interface Rules {
 
 export interface Collection {
   name: string;
-  holds: 'records' | 'items';
+  /** `deliveries` are those of `sync_record`. They have no runs, and a baseline may have the same name. */
+  holds: 'records' | 'items' | 'deliveries';
   key: string[];
   rules: Rules;
   count: number;

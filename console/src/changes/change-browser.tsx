@@ -30,7 +30,6 @@ export function ChangeBrowser({ source, op, field, total, start, collection }: C
   const selected = Math.max(0, Math.min(chosen, changes.total - 1));
   const change = changes.at(selected);
   const hasRoom = useMedia('(min-width: 64rem)');
-  const isNarrow = useMedia('(max-width: 44rem)');
   const [isOpen, setOpen] = useState(false);
 
   const detail = change && <ChangeDetail key={selected} change={change} collection={collection} />;
@@ -47,7 +46,6 @@ export function ChangeBrowser({ source, op, field, total, start, collection }: C
         changes={changes}
         selected={selected}
         field={field}
-        rowHeight={isNarrow ? 58 : 36}
         onSelect={select}
         onPress={() => setOpen(!hasRoom)}
         onEnter={onEnter}

@@ -7,17 +7,18 @@ import { type FieldRow, rowsOfChange } from '../values/field-rows.ts';
 import { keyText, shorten, visible } from '../values/text.ts';
 import { OldAndNew, ValueText } from '../values/value.tsx';
 
-const ROOM = 36;
 const MOST_FIELDS = 8;
 
 interface ChangeLineProps {
   /** Undefined while it loads. */
   change: Change | undefined;
   field: string | undefined;
+  /** About how many characters a value may take. */
+  room: number;
 }
 
 /** A change in one line: an update by its changed fields, an add or a delete by its first ones. */
-export const ChangeLine = memo(function ChangeLine({ change, field }: ChangeLineProps): ReactNode {
+export const ChangeLine = memo(function ChangeLine({ change, field, room }: ChangeLineProps): ReactNode {
   if (!change) return <span className="placeholder" role="img" aria-label="Loading" />;
   const rows = tellingRows(change, field);
   return (
@@ -25,14 +26,17 @@ export const ChangeLine = memo(function ChangeLine({ change, field }: ChangeLine
       <OpMark op={change.op} />
       <bdi className="change-key">{shorten(keyText(change.key), 80)}</bdi>
       <span className="change-fields">
+        {change.op === 'update' && rows.length === 0 && (
+          <span className="soft">released again, with the same values</span>
+        )}
         {rows.slice(0, MOST_FIELDS).map(({ path, state, before, after }, place) => (
           // biome-ignore lint/suspicious/noArrayIndexKey: paths can repeat, and the order never changes.
           <span key={place}>
-            <span className="field-name">{shorten(visible(path), ROOM)}</span>{' '}
+            <span className="field-name">{shorten(visible(path), room)}</span>{' '}
             {state === 'changed' ? (
-              <OldAndNew before={before} after={after} room={ROOM} />
+              <OldAndNew before={before} after={after} room={room} />
             ) : (
-              <ValueText value={after} room={ROOM} />
+              <ValueText value={after} room={room} />
             )}{' '}
           </span>
         ))}

@@ -7,34 +7,29 @@ import {
   useId,
   useRef,
 } from 'react';
+import { useNarrow } from '../ui/use-media.ts';
 import { ChangeLine } from './change-line.tsx';
 import type { ChangeWindow } from './change-window.ts';
 import { useVirtualRows } from './use-virtual-rows.ts';
 
 /** How far beyond the view changes are fetched. */
 const AHEAD = 60;
+/** A narrow row has two lines, and less room in each. */
+const ROWS = { wide: { rowHeight: 36, room: 36 }, narrow: { rowHeight: 58, room: 15 } };
 
 interface ChangeListProps {
   changes: ChangeWindow;
   selected: number;
   /** The field to show first. */
   field: string | undefined;
-  rowHeight: number;
   onSelect(index: number): void;
   onPress(): void;
   onEnter(): void;
 }
 
-export function ChangeList({
-  changes,
-  selected,
-  field,
-  rowHeight,
-  onSelect,
-  onPress,
-  onEnter,
-}: ChangeListProps): ReactNode {
+export function ChangeList({ changes, selected, field, onSelect, onPress, onEnter }: ChangeListProps): ReactNode {
   const id = useId();
+  const { rowHeight, room } = ROWS[useNarrow() ? 'narrow' : 'wide'];
   const scroller = useRef<HTMLDivElement>(null);
   const length = Math.max(changes.reach, selected + 1);
   const { height, first, end, perView, topOf, reveal } = useVirtualRows(scroller, length, rowHeight);
@@ -92,7 +87,7 @@ export function ChangeList({
               onPress();
             }}
           >
-            <ChangeLine change={changes.at(index)} field={field} />
+            <ChangeLine change={changes.at(index)} field={field} room={room} />
           </div>
         ))}
       </div>

@@ -21,11 +21,11 @@ export class ChangeWindow {
   keyLength = 1;
   readonly #source: ChangeSource;
   readonly #filter: ChangeFilter;
-  readonly #start: number | undefined;
   readonly #pages = new Map<number, Change[]>();
   /** Where each page begins, as far as that is known. Needed only if the changes are scattered. */
   readonly #cursors: (string | undefined)[] = [undefined];
   readonly #listeners = new Set<() => void>();
+  #start: number | undefined;
   #total: number;
   #wanted: number[] = [];
   #reading: AbortController | undefined;
@@ -104,6 +104,11 @@ export class ChangeWindow {
       changes = changes.concat(answer.changes);
       cursor = answer.next;
     }
+    if (this.#start !== undefined && cursor !== null && !this.#isWhole(first + changes.length, cursor)) {
+      this.#start = undefined;
+      this.#pages.clear();
+      return;
+    }
     if (cursor === null) this.#total = first + changes.length;
     else if (this.#start === undefined) this.#cursors[page + 1] = cursor;
     this.#pages.set(page, changes);
@@ -112,6 +117,11 @@ export class ChangeWindow {
     for (const old of this.#pages.keys()) {
       if (this.#pages.size > KEPT_PAGES && !this.#wanted.includes(old)) this.#pages.delete(old);
     }
+  }
+
+  /** A change that was withdrawn, as that of a rejected key is, leaves a gap. Then a place is no longer an index. */
+  #isWhole(place: number, cursor: string | undefined): boolean {
+    return place < this.#total && Number(cursor) === this.#start! + place;
   }
 
   #announce(): void {

@@ -1,12 +1,11 @@
 import type { ReactNode } from 'react';
-import type { Findings } from '../api/types.ts';
+import type { Findings, Notice } from '../api/types.ts';
 import { usePlace } from '../shell/place.ts';
 import { Hint } from '../ui/hint.tsx';
 import { Note } from '../ui/note.tsx';
 import { totalOf } from '../ui/ops.tsx';
 import { Empty } from '../ui/states.tsx';
 import { plural } from '../ui/words.ts';
-import { visible } from '../values/text.ts';
 import { ChangeBrowser } from './change-browser.tsx';
 import { FieldChips, PathTabs } from './change-filters.tsx';
 import type { ChangeSource } from './change-window.ts';
@@ -24,7 +23,7 @@ export function ChangesPanel({ findings, source, collection }: ChangesPanelProps
   const { unchanged, rejected } = findings;
   return (
     <>
-      <Remarks findings={findings} />
+      <Notices notices={findings.notices} />
       {totalOf(findings) === 0 ? (
         <Empty icon="check" title="No changes">
           {plural(unchanged, 'record is', 'records are')} the same as before
@@ -47,20 +46,13 @@ export function ChangesPanel({ findings, source, collection }: ChangesPanelProps
   );
 }
 
-function Remarks({ findings: { columns, notices } }: { findings: Findings }): ReactNode {
-  const about = (label: string, names: string[]): string[] =>
-    names.length > 0 ? [`${label}: ${visible(names.join(', '))}.`] : [];
-  const remarks = new Set([
-    ...about('New columns', columns.added),
-    ...about('Columns that are gone', columns.removed),
-    ...notices.map(({ message }) => message),
-  ]);
-  if (remarks.size === 0) return null;
+function Notices({ notices }: { notices: readonly Notice[] }): ReactNode {
+  if (notices.length === 0) return null;
   return (
     <Note tone="info">
-      {[...remarks].map((remark) => (
-        <p key={remark}>
-          <Hint>{remark}</Hint>
+      {notices.map(({ message }) => (
+        <p key={message}>
+          <Hint>{message}</Hint>
         </p>
       ))}
     </Note>

@@ -66,10 +66,12 @@ function Facts({ collection }: { collection: Collection }): ReactNode {
   );
   return (
     <dl className="card facts">
-      {fact('Baseline', plural(collection.count, holds === 'items' ? 'item' : 'record'))}
+      {holds === 'deliveries'
+        ? fact('Sent by sync_record', plural(collection.count, 'key'))
+        : fact('Baseline', plural(collection.count, holds === 'items' ? 'item' : 'record'))}
       {fact('In doubt', count(inDoubt), inDoubt > 0 ? 'warn' : undefined)}
-      {holds === 'records' && fact('Key', visible(key.join(' + ')))}
-      {fact('History kept', plural(retentionDays, 'day'))}
+      {key.length > 0 && fact('Key', visible(key.join(' + ')))}
+      {holds !== 'deliveries' && fact('History kept', plural(retentionDays, 'day'))}
       {holds === 'records' && fact('Rules', visible(describeRules(rules)), 'prose')}
     </dl>
   );

@@ -3,7 +3,7 @@ import type { Collection } from '../api/types.ts';
 import { useQuery } from '../api/use-query.ts';
 import { linkTo, usePlace } from '../shell/place.ts';
 import { Pager, SearchBox } from '../ui/list-controls.tsx';
-import { OpCounts } from '../ui/ops.tsx';
+import { OpCounts, OpHeadings } from '../ui/ops.tsx';
 import { Page } from '../ui/page.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { Status } from '../ui/status.tsx';
@@ -11,6 +11,8 @@ import { Time } from '../ui/time.tsx';
 import { count } from '../ui/words.ts';
 import { visible } from '../values/text.ts';
 import { Sparkline } from './bar.tsx';
+
+const SOURCES = { items: 'filtered one by one', deliveries: 'sent by sync_record' };
 
 export function CollectionsPage(): ReactNode {
   const { search, cursor } = usePlace().params;
@@ -56,15 +58,17 @@ function CollectionTable({ collections }: { collections: Collection[] }): ReactN
         <thead>
           <tr>
             <th>Collection</th>
-            <th className="number">Baseline</th>
+            <th className="number">Size</th>
             <th>Changes per run</th>
-            <th className="number roomy-only">Last changes</th>
             <th>Last run</th>
+            <th className="number roomy-only">
+              <OpHeadings />
+            </th>
           </tr>
         </thead>
         <tbody>
           {collections.map((collection) => (
-            <CollectionRow key={collection.name} collection={collection} />
+            <CollectionRow key={`${collection.holds} ${collection.name}`} collection={collection} />
           ))}
         </tbody>
       </table>
@@ -80,7 +84,7 @@ function CollectionRow({ collection }: { collection: Collection }): ReactNode {
         <a className="row-link" href={linkTo('collection', { collection: name })}>
           {visible(name)}
         </a>
-        <small>{holds === 'items' ? 'items' : `by ${visible(key.join(' + '))}`}</small>
+        <small>{holds === 'records' ? key.length > 0 && `by ${visible(key.join(' + '))}` : SOURCES[holds]}</small>
       </td>
       <td className="number">
         {count(collection.count)}
@@ -89,7 +93,6 @@ function CollectionRow({ collection }: { collection: Collection }): ReactNode {
       <td>
         <Sparkline runs={recentRuns} />
       </td>
-      <td className="number roomy-only">{recentRuns[0] && <OpCounts counts={recentRuns[0]} />}</td>
       <td>
         {lastRun && (
           <a className="last-run" href={linkTo('run', { run: lastRun.run, collection: name })}>
@@ -97,6 +100,7 @@ function CollectionRow({ collection }: { collection: Collection }): ReactNode {
           </a>
         )}
       </td>
+      <td className="number roomy-only">{recentRuns[0] && <OpCounts counts={recentRuns[0]} />}</td>
     </tr>
   );
 }

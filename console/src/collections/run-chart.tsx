@@ -4,7 +4,7 @@ import { linkTo } from '../shell/place.ts';
 import { describeCounts, OPS, PAST, totalOf } from '../ui/ops.tsx';
 import { labelOf, Status } from '../ui/status.tsx';
 import { Time, timeText } from '../ui/time.tsx';
-import { useMedia } from '../ui/use-media.ts';
+import { useNarrow } from '../ui/use-media.ts';
 import { briefCount, count } from '../ui/words.ts';
 import { Bar } from './bar.tsx';
 import { ceilingOf } from './chart-scale.ts';
@@ -13,7 +13,7 @@ const NARROW_RUNS = 20;
 
 /** A bar for each run, which links to it. `runs` come newest first, and there is at least one. */
 export function RunChart({ runs, collection }: { runs: readonly Activity[]; collection: string }): ReactNode {
-  const shown = runs.slice(0, useMedia('(max-width: 44rem)') ? NARROW_RUNS : undefined).reverse();
+  const shown = runs.slice(0, useNarrow() ? NARROW_RUNS : undefined).reverse();
   const ceiling = ceilingOf(shown.map(totalOf));
   const [pointedAt, point] = useState<string>();
   const active = shown.find(({ run }) => run === pointedAt) ?? shown.at(-1)!;
@@ -41,14 +41,14 @@ export function RunChart({ runs, collection }: { runs: readonly Activity[]; coll
               onFocus={() => point(activity.run)}
               onKeyDown={stepAside}
             >
-              {totalOf(activity) > ceiling && <span className="overflow">{briefCount(totalOf(activity))}</span>}
+              {totalOf(activity) > ceiling && <span className="overflow" data-total={briefCount(totalOf(activity))} />}
               <Bar activity={activity} ceiling={ceiling} />
             </a>
           ))}
         </div>
         <p className="span">
           <Time at={from} form={form} />
-          <span>Pale bars were not committed in full</span>
+          {shown.some(({ status }) => status !== 'committed') && <span>Pale bars were not committed in full</span>}
           <Time at={to} form={form} />
         </p>
       </div>

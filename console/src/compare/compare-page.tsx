@@ -1,4 +1,4 @@
-import { type ReactNode, useMemo, useState } from 'react';
+import { type ReactNode, useEffect, useMemo, useState } from 'react';
 import { useConnection } from '../api/connection.ts';
 import type { FileProfile } from '../api/types.ts';
 import { useLoad } from '../api/use-load.ts';
@@ -22,6 +22,14 @@ export function ComparePage(): ReactNode {
       [api, sample],
     ),
   );
+
+  // Left to itself, the browser would leave the console to show a file that was dropped beside a zone.
+  useEffect(() => {
+    const stop = new AbortController();
+    for (const type of ['dragover', 'drop'])
+      addEventListener(type, (event) => event.preventDefault(), { signal: stop.signal });
+    return () => stop.abort();
+  }, []);
 
   const choose = (chosen: Partial<FilePair>): void => {
     setFiles({ ...files, ...chosen });

@@ -5,12 +5,12 @@ import { go } from '../shell/place.ts';
 import { timelineLink } from './key-link.tsx';
 
 /** Opens the timeline of a key that is typed in, a box for each of its fields. */
-export function KeyFinder({ collection: { name, holds, key } }: { collection: Collection }): ReactNode {
-  const labels = holds === 'items' ? ['Key, such as 17 or "17"'] : key;
+export function KeyFinder({ collection: { name, key } }: { collection: Collection }): ReactNode {
+  const labels = key.length === 0 ? ['Key, such as 17 or "17"'] : key;
   const find = (form: HTMLFormElement): void => {
     const parts = new FormData(form).getAll('part').map(String);
     const fields = Object.fromEntries(key.map((field, place) => [field, parts[place]!]));
-    go(timelineLink(name, holds === 'items' ? itemKeyOf(parts[0]!) : fields));
+    go(timelineLink(name, key.length === 0 ? itemKeyOf(parts[0]!) : fields));
   };
   return (
     <form

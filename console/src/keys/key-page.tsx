@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { isFields } from '../api/json.ts';
+import { isFields, type Value } from '../api/json.ts';
 import type { Explanation } from '../api/types.ts';
 import { useQuery } from '../api/use-query.ts';
 import { linkTo, usePlace } from '../shell/place.ts';
@@ -8,7 +8,7 @@ import { Card, Page } from '../ui/page.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 import { FieldList } from '../values/field-list.tsx';
 import { rowsOfValue } from '../values/field-rows.ts';
-import { keyText, visible } from '../values/text.ts';
+import { valueText, visible } from '../values/text.ts';
 import { ResendButton } from './resend-button.tsx';
 import { Timeline } from './timeline.tsx';
 
@@ -16,15 +16,15 @@ export function KeyPage(): ReactNode {
   const { collection = '', key } = usePlace().params;
   const load = useQuery<Explanation>('explain', { collection, key });
   const { data } = load;
-  const isKnown = data && (data.committed !== undefined || data.versions.length > 0);
+  const isKnown = data && (data.committed !== undefined || data.versions.length + data.pending.length > 0);
   return (
     <Page
-      title={data ? keyText(data.key) : 'Key'}
+      title={data ? titleOf(data.key) : 'Key'}
       trail={[
         { label: 'Collections', link: linkTo('collections') },
         { label: visible(collection), link: linkTo('collection', { collection }) },
       ]}
-      about={data && <About explanation={data} />}
+      about={data?.destinationId !== undefined && `Its id in the destination is ${visible(data.destinationId)}.`}
       tools={isKnown && <ResendButton keys={[data]}>Resend</ResendButton>}
     >
       <Loaded load={load}>
@@ -42,17 +42,11 @@ export function KeyPage(): ReactNode {
   );
 }
 
-function About({ explanation: { key, destinationId } }: { explanation: Explanation }): ReactNode {
-  return (
-    <ul className="dotted">
-      <li>{isFields(key) ? visible(Object.keys(key).join(' + ')) : 'Key'}</li>
-      {destinationId !== undefined && (
-        <li>
-          known to the destination as <span className="mono">{visible(destinationId)}</span>
-        </li>
-      )}
-    </ul>
-  );
+function titleOf(key: Value): string {
+  if (!isFields(key)) return `Key ${valueText(key)}`;
+  return Object.entries(key)
+    .map(([field, part]) => `${visible(field)} ${valueText(part)}`)
+    .join(' · ');
 }
 
 function History({
@@ -75,10 +69,10 @@ function History({
           {versions.length > 0 ? (
             <Timeline versions={versions} collection={collection} />
           ) : (
-            <p className="quiet">It has not changed for as long as history is kept.</p>
+            <p className="quiet">No earlier version is kept.</p>
           )}
         </Card>
-        <Card title="In the baseline">
+        <Card title="Committed value">
           {committed === undefined ? (
             <p className="quiet">Nothing: it was deleted, or has never been delivered.</p>
           ) : (

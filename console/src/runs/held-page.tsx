@@ -66,7 +66,7 @@ function WaitingRun({ run, summary }: { run: Run; summary: Summary }): ReactNode
         <Shares summary={summary} />
       </div>
       <div className="card-foot">
-        <a href={linkTo('run', { run: run.run, collection })}>Review the changes</a>
+        <a href={linkTo('run', { run: run.run, collection })}>See the changes</a>
         <div className="actions">
           <Decision run={run} summary={summary} />
         </div>

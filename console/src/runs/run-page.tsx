@@ -106,7 +106,7 @@ function Outcome({ run, summary }: { run: Run; summary: Summary | undefined }): 
   }
   if (status !== 'open' || run.kind === 'pipeline' || !summary || summary.committed >= totalOf(summary)) return null;
   return (
-    <Note tone="info">This run is open: its changes enter the baseline when whoever delivers them commits them.</Note>
+    <Note tone="info">This run is open. Its changes enter the baseline once they are delivered and committed.</Note>
   );
 }
 

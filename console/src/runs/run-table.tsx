@@ -1,9 +1,10 @@
 import type { ReactNode } from 'react';
 import type { Run } from '../api/types.ts';
 import { linkTo } from '../shell/place.ts';
-import { OpCounts, sumOf } from '../ui/ops.tsx';
+import { OpCounts, OpHeadings, sumOf } from '../ui/ops.tsx';
 import { Status } from '../ui/status.tsx';
 import { Time } from '../ui/time.tsx';
+import { shorten } from '../values/text.ts';
 import { durationOf, KIND_LABELS, titleOf } from './describe-run.ts';
 
 /** With a collection, counts and statuses are those that the runs had there. */
@@ -13,8 +14,12 @@ export function RunTable({ runs, collection }: { runs: readonly Run[]; collectio
       <thead>
         <tr>
           <th>Run</th>
+          <th className="roomy-only">Kind</th>
+          <th className="roomy-only">Id</th>
           <th>Status</th>
-          <th className="number">Changes</th>
+          <th className="number">
+            <OpHeadings />
+          </th>
           <th className="number">Started</th>
           <th className="number roomy-only">Took</th>
         </tr>
@@ -28,10 +33,9 @@ export function RunTable({ runs, collection }: { runs: readonly Run[]; collectio
                 <a className="row-link" href={linkTo('run', { run: run.run, collection })}>
                   {titleOf(run)}
                 </a>
-                <span className="aside roomy-only">
-                  {KIND_LABELS[run.kind]} · <span className="mono">{run.run}</span>
-                </span>
               </td>
+              <td className="soft roomy-only">{KIND_LABELS[run.kind]}</td>
+              <td className="soft mono roomy-only">{shorten(run.run, 20)}</td>
               <td>
                 <Status state={(here ?? run).status} />
               </td>

@@ -32,7 +32,7 @@ export function RunsPage(): ReactNode {
                 <RunTable runs={runs} collection={collection} />
               </div>
             ) : (
-              <NoRuns isFiltered={Boolean(collection ?? name ?? kind ?? status)} />
+              <NoRuns hasMore={next !== null} isFiltered={Boolean(collection ?? name ?? kind ?? status)} />
             )}
             <Pager next={next} />
           </>
@@ -42,7 +42,14 @@ export function RunsPage(): ReactNode {
   );
 }
 
-function NoRuns({ isFiltered }: { isFiltered: boolean }): ReactNode {
+function NoRuns({ hasMore, isFiltered }: { hasMore: boolean; isFiltered: boolean }): ReactNode {
+  if (hasMore) {
+    return (
+      <Empty icon="search" title="No match so far">
+        The service looks through only so many runs at a time. The next page goes further back.
+      </Empty>
+    );
+  }
   return isFiltered ? (
     <Empty icon="search" title="No run matches">
       <a href={linkTo('runs')}>Show all runs</a>

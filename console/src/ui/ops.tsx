@@ -8,7 +8,6 @@ export const OPS = ['add', 'update', 'delete'] as const;
 /** Also the name of each path's count. */
 export const PAST: Record<Op, keyof Counts> = { add: 'added', update: 'updated', delete: 'deleted' };
 export const OP_LABELS: Record<Op, string> = { add: 'Added', update: 'Updated', delete: 'Deleted' };
-const SIGNS: Record<Op, string> = { add: '+', update: '~', delete: '−' };
 
 export function totalOf({ added, updated, deleted }: Counts): number {
   return added + updated + deleted;
@@ -33,13 +32,23 @@ export function OpMark({ op }: { op: Op }): ReactNode {
   );
 }
 
-/** `+3 ~12 −1`, in columns that line up from row to row. */
+export function OpHeadings(): ReactNode {
+  return (
+    <span className="op-counts">
+      {OPS.map((op) => (
+        <span key={op}>{OP_LABELS[op]} </span>
+      ))}
+    </span>
+  );
+}
+
+/** Lines up under `OpHeadings`. Where those are hidden, each number gets its word. */
 export function OpCounts({ counts }: { counts: Counts }): ReactNode {
   return (
-    <span className="op-counts" role="img" aria-label={describeCounts(counts)} title={describeCounts(counts)}>
+    <span className="op-counts" role="img" aria-label={describeCounts(counts)}>
       {OPS.map((op) => (
-        <span key={op} className={counts[PAST[op]] > 0 ? op : 'none'}>
-          {counts[PAST[op]] > 0 ? SIGNS[op] + count(counts[PAST[op]]) : '·'}
+        <span key={op} className={counts[PAST[op]] > 0 ? op : 'none'} data-word={PAST[op]}>
+          {counts[PAST[op]] > 0 ? count(counts[PAST[op]]) : '·'}
         </span>
       ))}
     </span>

@@ -11,3 +11,8 @@ export function useMedia(query: string): boolean {
   );
   return useSyncExternalStore(subscribe, () => matchMedia(query).matches);
 }
+
+/** The width below which the style sheets, too, lay the page out for a phone. */
+export function useNarrow(): boolean {
+  return useMedia('(max-width: 44rem)');
+}

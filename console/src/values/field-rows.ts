@@ -20,7 +20,7 @@ export function rowsOfValue(value: Value): FieldRow[] {
 
 export function rowsOfChange({ op, before, after, changed }: Change): FieldRow[] {
   if (op !== 'update') return rowsOfValue(op === 'add' ? after : before);
-  return rowsOfPair(before, after, changed?.length ? changed : undefined);
+  return rowsOfPair(before, after, changed);
 }
 
 /** `changed` names the top-level fields whose differences count. Without it, all do. */

@@ -81,6 +81,11 @@ export function listRuns(
       ['environment = ?', environment],
       ['id < ?', cursor === undefined ? undefined : numericCursor(cursor)],
       ['kind = ?', kind],
+      // A run that waits for approval must be found however many came after it.
+      [
+        'id IN (SELECT run FROM parts WHERE active = 1 AND state = ?)',
+        status === 'held' || status === 'planned' ? status : undefined,
+      ],
       ['name = ?', name === undefined ? undefined : JSON.stringify(name)],
       [
         'id IN (SELECT run FROM parts WHERE collection = ?)',
