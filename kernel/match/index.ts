@@ -1,18 +1,10 @@
 // Fingerprints and key digests, a batch at a time: a library call per record costs four times as much.
 // The caller lays out memory, and leaves 16 spare bytes after every area. `spans` holds offsets into `bytes`.
 import { encodePlainKey, joinCells, splitCells } from './cells';
-import { sipHash } from './siphash';
+import { sipHash13 } from './siphash';
 
 export { checkVersions } from './checksum';
-
-export function sipHash13(key: usize, start: usize, length: usize, out: usize): void {
-  inline.always(sipHash(1, 3, key, start, length, out));
-}
-
-/** The variant that the published test vectors are for. */
-export function sipHash24(key: usize, start: usize, length: usize, out: usize): void {
-  sipHash(2, 4, key, start, length, out);
-}
+export { sipHash13 };
 
 export function hashRecords(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
   for (let i: usize = 0; i < count; i++) {
