@@ -5,7 +5,7 @@ import { USER } from './key-table.ts';
 import { settleMarks } from './marks.ts';
 import { CONTESTED, type PartLog } from './part-log.ts';
 import { outcomeOf, type Part, parts } from './parts.ts';
-import { appendSegment, type NewSegment, rangesOf, readSegments } from './segments.ts';
+import { appendSegment, type NewSegment, rangesOf } from './segments.ts';
 
 /** Puts these changes of an open part into the baseline. The indexes ascend, and none is committed yet. */
 export async function commit(writing: Writing, part: Part, log: PartLog, indexes: readonly number[]): Promise<void> {
@@ -72,20 +72,17 @@ async function* itemCommits(
 }
 
 /** Flags the keys for which, since this part staged them, another has staged or committed a different value. */
-async function findContested({ sql, collection }: Writing, part: Part, log: PartLog): Promise<void> {
+async function findContested({ sql, collection, recentSegments }: Writing, part: Part, log: PartLog): Promise<void> {
   const keys = await log.keys(sql);
-  const query = {
-    after: log.followedSeq || part.stamp,
-    kinds: ['staged', 'committed', 'resent'] as const,
-    exceptPart: part.id,
-  };
-  for await (const { seq, kind, entries } of readSegments(sql, collection, query)) {
+  const since = log.followedSeq || part.stamp;
+  await recentSegments().forEachAfter(sql, collection, since, ({ seq, part: author, kind, entries }) => {
+    if (author === part.id) return;
     for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
       const row = keys.find(entries, at + DIGEST);
       if (row < 0 || (kind !== 'resent' && sameFingerprint(keys.rows, row, entries, at))) continue;
       const index = keys.rows[row + USER]!;
       if (log.segmentOf(index).seq < seq) log.states[index]! |= CONTESTED;
     }
-  }
+  });
   log.followedSeq = collection.seq;
 }

@@ -4,6 +4,7 @@ import type { Host } from './host.ts';
 import { seedFor } from './kernel.ts';
 import { PartLog } from './part-log.ts';
 import type { Part } from './parts.ts';
+import { RecentSegments } from './recent-segments.ts';
 import type { Sql, Store } from './store.ts';
 
 const KEPT_BASELINES = 8;
@@ -19,6 +20,7 @@ export interface Writing {
   baseline(): Promise<Baseline>;
   /** Likewise. */
   logOf(part: Part): Promise<PartLog>;
+  recentSegments(): RecentSegments;
 }
 
 /** An open store, and what this process keeps of it between transactions. */
@@ -29,6 +31,7 @@ export class Context {
   readonly secret: Buffer;
   readonly keySeed: Buffer;
   readonly #baselines = new Map<number, Baseline>();
+  readonly #recent = new Map<number, RecentSegments>();
   readonly #logs = new Map<number, PartLog>();
 
   constructor(store: Store, host: Host, secret: Buffer) {
@@ -55,6 +58,7 @@ export class Context {
         collection,
         baseline: () => this.#baseline(sql, collection),
         logOf: (part) => this.#logOf(sql, part),
+        recentSegments: () => this.#recentSegments(collection),
       });
       await collections.update(sql, saved, collection);
       return result;
@@ -62,6 +66,7 @@ export class Context {
     // What was read inside a transaction that did not commit may never have been true.
     const forget = (error: unknown): never => {
       this.#baselines.clear();
+      this.#recent.clear();
       this.#logs.clear();
       throw error;
     };
@@ -78,6 +83,12 @@ export class Context {
     const baseline = await Baseline.open(sql, collection, this.#baselines.get(collection.id));
     keep(this.#baselines, collection.id, baseline, () => this.#baselines.size > KEPT_BASELINES);
     return baseline;
+  }
+
+  #recentSegments({ id }: Collection): RecentSegments {
+    const recent = this.#recent.get(id) ?? new RecentSegments();
+    keep(this.#recent, id, recent, () => this.#recent.size > KEPT_BASELINES);
+    return recent;
   }
 
   async #logOf(sql: Sql, part: Part): Promise<PartLog> {

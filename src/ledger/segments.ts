@@ -130,14 +130,14 @@ export async function readEntries(sql: Sql, collection: number, seq: number): Pr
 export async function* readSegments(
   sql: Sql,
   collection: Collection,
-  { after, kinds, exceptPart = -1 }: { after: number; kinds: readonly SegmentKind[]; exceptPart?: number },
+  { after, kinds }: { after: number; kinds: readonly SegmentKind[] },
 ): AsyncGenerator<Segment & { entries: Uint32Array }> {
   const query = `SELECT ${HEAD}, e.entries, e.entries_checksum AS sum FROM segments s
     LEFT JOIN segments e ON e.collection = s.collection AND e.seq = COALESCE(s.ref, s.seq)
-    WHERE s.collection = ? AND s.seq > ? AND s.seq <= ? AND s.part <> ? AND s.kind IN ('${kinds.join("', '")}')
+    WHERE s.collection = ? AND s.seq > ? AND s.seq <= ? AND s.kind IN ('${kinds.join("', '")}')
     ORDER BY s.seq LIMIT ${ROWS_PER_READ}`;
   for (let from = after; from < collection.seq; ) {
-    const params: SqlValue[] = [collection.id, from, collection.seq, exceptPart];
+    const params: SqlValue[] = [collection.id, from, collection.seq];
     const rows = await sql.all<SegmentRow & EntriesRow>(query, ...params);
     for (const row of rows) yield { ...segmentOf(row), entries: entriesOf(row.ref ?? row.seq, row) };
     from = rows[ROWS_PER_READ - 1]?.seq ?? collection.seq;
