@@ -26,7 +26,7 @@ export const profileSchema = z.strictObject({
   spaced: z.boolean().optional().describe('Whether spaces after a delimiter are padding.'),
   header: z.boolean().optional().describe('With false, the columns are named 1, 2 and so on.'),
   startLine: position.optional().describe('The line, or sheet row, on which the table starts.'),
-  totalsRow: z.boolean().optional().describe('Whether the last row holds totals and is no record.'),
+  footerRows: z.int().min(0).max(1000).optional().describe('How many of the last rows are totals or notes.'),
   sheet: z.union([text, position]).optional().describe("A sheet's name, or its position from 1."),
   fields: z.array(fixedField).min(1).optional().describe('The fields of a fixed-width file, counted from 1.'),
   positions: z.enum(['characters', 'bytes']).optional().describe('What the positions of a fixed-width file count.'),

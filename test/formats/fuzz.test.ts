@@ -79,7 +79,7 @@ test('damaged delimited text is read or refused', async () => {
   const text = 'Stock\nid,name,qty,\n1,"Nail, ""long""\nkind",5,\n2,Bolt,7,\nTotal,,12,\n';
   await survives(
     damaged(text, TEXT),
-    some({ ...common, delimiter: [' ', '𝄞'], quotes: [false], spaced: [true], totalsRow: [true] }),
+    some({ ...common, delimiter: [' ', '𝄞'], quotes: [false], spaced: [true], footerRows: [0, 2] }),
   );
 });
 

@@ -57,10 +57,18 @@ test.each(['[["id"],[1]]', '[1,2]', '[null,{"id":1}]'])('%s is JSON with bad rec
 });
 
 test('a footer is refused with the setting that skips it', async () => {
-  const bytes = Buffer.from(`${CSV}\n(2 rows affected)\n`);
-  expect((await refusal(all(readRecords(bytes)))).hint).toMatch(/"totalsRow": true/);
-  expect(await all(readRecords(bytes, { totalsRow: true }))).toEqual(RECORDS);
+  const bytes = Buffer.from(`${CSV}done\nbye\n`);
+  expect((await refusal(all(readRecords(bytes)))).hint).toMatch(/"footerRows"/);
+  expect(await all(readRecords(bytes, { footerRows: 2 }))).toEqual(RECORDS);
 });
+
+test.each([{}, { encoding: 'cp037' }, { fields: [{ name: 'id', start: 1, length: 3 }], recordLength: 8 }])(
+  'EBCDIC is refused by name, with %j',
+  async (options) => {
+    const twoRecords = Buffer.from('f0f0f1c1c4c14040f0f0f2c2d6404040', 'hex');
+    expect((await refusal(readContent(twoRecords, options))).message).toMatch(/in EBCDIC/);
+  },
+);
 
 test('a workbook that is cut anywhere is refused', async () => {
   for (let length = 0; length < SAMPLES.xlsx.length - 2; length += length < 8 ? 1 : 7) {

@@ -14,6 +14,7 @@ describe('the records', () => {
     ['a root array', '[{"id":1},{"id":2}]', undefined],
     ['the only array of objects', '{"count":2,"tags":["a"],"items":[{"id":1},{"id":2}],"next":null}', 'items'],
     ['a nested array', '{"d":{"results":[{"id":1},{"id":2}]}}', 'd/results'],
+    ['pages that are arrays', '[{"id":1}][]\n[{"id":2}]', undefined],
     ['a sequence of objects', '{\n "id": 1\n}\n{\n "id": 2\n}\n', undefined],
   ])('are found in %s', async (_, text, records) => {
     for (const options of [{ key }, {}]) {
@@ -37,6 +38,18 @@ describe('the records', () => {
     ['é', '{"\\u00e9":[{"id":1},{"id":2}]}'],
   ])('are taken from the path %s', async (records, text) => {
     expect((await readContent(text, { records })).records).toEqual(TWO);
+  });
+
+  test.each([
+    ['"has_more":true', ['more-pages']],
+    ['"@odata.nextLink":"/items?skip=2"', ['more-pages']],
+    ['"paging":{"next":{"after":"2"}}', ['more-pages']],
+    ['"nextRecordsUrl":"/query/2"', ['more-pages']],
+    ['"has_more":false,"next":null,"next_cursor":""', []],
+  ])('beside %s get the notices %j', async (paging, codes) => {
+    const page = `{"items":[{"id":1}],${paging}}`;
+    expect((await readContent(page, { key })).codes).toEqual(codes);
+    expect((await readContent(`${page}\n{"items":[]}`, { records: 'items' })).codes).toEqual([]);
   });
 
   test.each(['[]', ' [\n] ', '{"items":[],"count":0}'])('may be none: %j', async (text) => {
@@ -89,7 +102,7 @@ test('a bad element has its line, and spoils no other', async () => {
 test.each([
   ['[{"id":1},\n]', /line 2: .*where a value should be/],
   ['[{"id":1}\n{"id":2}]', /line 2: .*where a comma or "]" should be/],
-  ['[{"id":1}]\n[{"id":2}]', /line 2: .*where the end of the document should be/],
+  ['[{"id":1}]\n{"id":2}', /line 2: .*where the end of the document should be/],
   ['{"n":01,"items":[{"id":1}]}', /line 1: .*"01/],
   ['', /empty/],
 ])('broken grammar is refused: %j', async (text, expected) => {

@@ -46,6 +46,8 @@ describe('a cell', () => {
     ['1.5E+20', 0, '150000000000000000000'],
     ['3.0', '#,##0.00 "days"', '3'],
     ['-3', '[Red]0.0\\m;[Blue]General', '-3'],
+    ['13', '#,##0.00 USD', '13'],
+    ['2.5', '0.0 h', '2.5'],
     ['501', '00000', '00501'],
     ['45351', 14, '2024-02-29'],
     ['45351', '[$-407]d\\. mmmm yyyy;@', '2024-02-29'],
@@ -119,7 +121,7 @@ test('prefixed elements and cells without references are read', async () => {
 test('a title, an empty first column and a totals row are left out', async () => {
   const rows = [['Stock'], [], ['id', 'qty'], ['a', { v: 2 }], ['b', { v: 3 }], ['Total', { v: 5 }]];
   const result = await read(workbook({ Parts: rows.map((cells) => [null, ...cells]) }), { key: ['id'] });
-  expect(result).toMatchObject({ columns: ['id', 'qty'], lines: [4, 5], codes: ['rows-above-header', 'totals-row'] });
+  expect(result).toMatchObject({ columns: ['id', 'qty'], lines: [4, 5], codes: ['rows-above-header', 'footer-rows'] });
 });
 
 describe('the sheet', () => {
@@ -155,7 +157,7 @@ describe('is refused:', () => {
     ['a file that is cut off', workbook({ Parts: ROWS }).subarray(0, 900), 'BAD_INPUT', /cut off/],
     ['a changed byte', flipped, 'BAD_INPUT', /checksum/],
     ['an .xls file', Buffer.from('d0cf11e0a1b11ae1', 'hex'), 'BAD_INPUT', /\.xls/],
-    ['another kind of archive', zip({ 'a.csv': 'id\n' }), 'BAD_INPUT', /something else/],
+    ['another kind of archive', zip({ 'a.csv': 'id\n' }), 'BAD_INPUT', /something other than/],
     ['a sheet that is cut off', withSheet('<worksheet><sheetData><row>'), 'BAD_INPUT', /well-formed/],
     ['damaged text', withSheet(Buffer.from('<a>\xe9</a>', 'latin1')), 'BAD_INPUT', /damaged text/],
     ['an entity', withSheet('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'), 'BAD_INPUT', /well-formed/],

@@ -1,6 +1,6 @@
 import { DeltamarkError } from '../../core/errors.ts';
 import { columnIndex, foldName } from '../../core/path.ts';
-import { didYouMean, escapeControls, listOf, quote } from '../../core/text.ts';
+import { didYouMean, escapeControls, escapeLookalikes, listOf, quote } from '../../core/text.ts';
 import type { Codec, RawBatch } from '../../formats/source.ts';
 import { keyOf, type Terms } from '../terms.ts';
 import type { Ground } from './ground.ts';
@@ -22,7 +22,7 @@ export function checkColumns({ input, codec: { columns } }: RawBatch, terms: Ter
   if (field === undefined) return;
   const role = keyField === undefined ? 'scope' : 'key';
   const present = listOf(
-    columns.map((column) => quote(column)),
+    columns.map((column) => escapeLookalikes(quote(column))),
     'and',
     20,
   );

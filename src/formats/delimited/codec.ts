@@ -3,6 +3,8 @@ import type { Fields } from '../../core/value.ts';
 import { type Codec, MalformedRecord } from '../source.ts';
 import { BROKEN_QUOTE, type DelimitedLayout, splitCells } from './cells.ts';
 
+const BACKSLASH_HINT = 'Export it with a quote inside a cell written twice (""), not after a backslash.';
+
 export function delimitedCodec(layout: DelimitedLayout): Codec {
   const { columns, blank = [] } = layout;
   const width = columns.length + blank.length;
@@ -22,7 +24,7 @@ export function delimitedCodec(layout: DelimitedLayout): Codec {
   function parse(bytes: Buffer, start: number, end: number): Fields {
     const row = bytes.toString('utf8', start, end);
     const count = splitCells(row, layout, cells, width);
-    if (count === BROKEN_QUOTE) throw brokenQuote();
+    if (count === BROKEN_QUOTE) throw brokenQuote(row);
     if (count !== width) throw ragged(row, count, width, salvage(row, count));
     for (const position of blank) {
       if (cells[position]!.trim() === '') continue;
@@ -40,10 +42,12 @@ export function delimitedCodec(layout: DelimitedLayout): Codec {
   return { layout, model: 'table', columns, parse };
 }
 
-export function brokenQuote(): MalformedRecord {
+export function brokenQuote(row = ''): MalformedRecord {
   return new MalformedRecord(
     'a cell starts with a quote that does not close at its end',
-    'Write a quote inside a quoted cell twice (""). If this file never quotes cells, set "quotes": false in a --profile.',
+    row.includes('\\"')
+      ? BACKSLASH_HINT
+      : 'Write a quote inside a quoted cell twice (""). If this file never quotes cells, set "quotes": false in a --profile.',
   );
 }
 
@@ -53,9 +57,15 @@ function ragged(row: string, count: number, width: number, salvaged: Fields): Ma
 }
 
 function raggedHint(row: string, count: number, width: number): string {
-  if (row.includes('\\"')) return 'Export it with a quote inside a cell written twice (""), not after a backslash.';
-  if (count > width)
-    return 'Put quotes around a cell that holds the delimiter, or name the right one with --delimiter.';
-  const footer = count === 1 ? ' To skip a footer in the last row, set "totalsRow": true in a --profile.' : '';
-  return `Give the row a cell for every column, and put quotes around a cell that holds a line break.${footer}`;
+  if (row.includes('\\"')) return BACKSLASH_HINT;
+  if (count > width) {
+    return (
+      'Put quotes around a cell that holds the delimiter, or name the right one with --delimiter. ' +
+      'If the table starts further down, set "startLine" in a --profile.'
+    );
+  }
+  return (
+    'Give the row a cell for every column, and put quotes around a cell that holds a line break. ' +
+    'If it is part of a footer, set "footerRows" in a --profile to the number of its rows.'
+  );
 }

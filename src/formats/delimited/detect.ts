@@ -28,6 +28,9 @@ const HEAD_START = new Map([
 
 export const DETECTED_DELIMITERS: readonly string[] = [...HEAD_START.keys()];
 
+/** These are common in text too, so they are tried only where the others give no table with the key. */
+const RARE_DELIMITERS = ['^', '~', '\x01', '\x1f', '¦'];
+
 export function delimiterOf(given: string): string {
   const delimiter = NAMES.get(given.toLowerCase()) ?? given;
   if (/^[^"\r\n\ufeff\p{Surrogate}]$/u.test(delimiter)) return delimiter;
@@ -72,6 +75,13 @@ export function detectDialect(splitter: Splitter, input: string, options: TableO
   if (given !== undefined) return bestWith(given).dialect;
   const trials = DETECTED_DELIMITERS.filter((delimiter) => text.includes(delimiter)).map(bestWith);
   const [best, second] = trials.filter(({ width }) => width > 1).sort(byMerit);
+  if (!trials.some((trial) => trial.namesKey) && (best === undefined || best.fit < 1 || context.key.length > 0)) {
+    const rare = RARE_DELIMITERS.filter((delimiter) => text.includes(delimiter)).map(bestWith);
+    const fitting = rare.find(
+      ({ namesKey, width, fit }) => width > 1 && (context.key.length > 0 ? namesKey : fit === 1),
+    );
+    if (fitting && options.header !== false) return fitting.dialect;
+  }
   const oneColumn = trials.some((trial) => trial.namesKey && trial.width === 1);
   if (best === undefined || (oneColumn && !best.namesKey)) {
     // No row is complete yet, or the table has one column.

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { DeltamarkError } from '../../core/errors.ts';
 import type { Notice } from '../../core/notice.ts';
 import { escapeControls } from '../../core/text.ts';
 import type { ByteReader } from './byte-reader.ts';
@@ -35,6 +36,9 @@ export async function openText(
   const [marked, mark] = BYTE_ORDER_MARKS.find(([, hex]) => start.startsWith(hex)) ?? [undefined, ''];
   const offset = mark.length / 2;
   raw.bytes = raw.bytes.subarray(offset);
+  const mayBeEbcdic =
+    marked === undefined && (given === undefined || /^(cp|ibm)-?(0?37|500|1047|114\d)$|ebcdic/i.test(given));
+  if (mayBeEbcdic && isEbcdic(raw.bytes.subarray(0, 1024))) throw ebcdic(raw.name);
   const known = marked ?? settle(given, raw.bytes) ?? sniffUtf16(raw.bytes) ?? declaredEncoding(raw, notice);
 
   if (marked === undefined && given !== undefined && !known?.startsWith('utf-') && isPlainlyUtf8(raw.bytes)) {
@@ -82,6 +86,24 @@ function sniffUtf16(head: Buffer): string | undefined {
   }
   if (little > units / 20 && little > 4 * big) return 'utf-16le';
   return big > units / 20 && big > 4 * little ? 'utf-16be' : undefined;
+}
+
+/** Its spaces and digits are 0x40 and 0xF0 to 0xF9, and it has no use for the bytes of ASCII's, or of a line feed. */
+function isEbcdic(head: Buffer): boolean {
+  const text = head.toString('latin1');
+  if (text.length < 16 || /[\n 0-9,;\t]/.test(text)) return false;
+  return (
+    text.replace(/[^@k\x81-\xa9\xc1-\xe9\xf0-\xf9]/g, '').length > 0.8 * text.length &&
+    /[\xf0-\xf9]/.test(text) &&
+    /[@k]/.test(text)
+  );
+}
+
+function ebcdic(input: string): DeltamarkError {
+  return new DeltamarkError('BAD_INPUT', `${input} cannot be read: it is in EBCDIC.`, {
+    hint: 'Transfer it in text mode, or convert it from its code page, as with iconv -f IBM037 -t UTF-8.',
+    details: { input },
+  });
 }
 
 /** A declaration is often left as it was when a file is saved again, so bytes that plainly contradict it win. */

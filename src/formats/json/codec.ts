@@ -22,7 +22,9 @@ export const jsonCodec: Codec = {
     if (isFields(value)) return value;
     throw new MalformedRecord(
       `the record is ${describeJson(value)}, not an object`,
-      'Each record must be a JSON object. If the records lie elsewhere in the document, name them with --records.',
+      Array.isArray(value)
+        ? 'Export rows as objects or as CSV. If these are pages, write them one after the other, without brackets around them.'
+        : 'Each record must be a JSON object. If the records lie elsewhere in the document, name them with --records.',
     );
   },
 };

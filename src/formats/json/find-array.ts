@@ -9,6 +9,9 @@ import { COMMA, OPEN_OBJECT, tryJson } from './tokens.ts';
 /** How many of an array's first records are searched for the key. */
 const SAMPLE_RECORDS = 20;
 const MOST_LISTED = 100;
+const KEYED_HINT = "If they are the values of an object, make an array of them, as with jq '[.[]]'.";
+/** The names under which APIs point to the rest of a list. */
+const NEXT_PAGE = /[/._](has_?more|has_?next_?page|next(_?(page|records))?(_?(link|url|token|cursor))?)$/i;
 
 /**
  * Decides, while a document is walked, which array holds the records: the one at the given path, else the root,
@@ -26,6 +29,8 @@ export class ArrayFinder {
   /** The arrays of objects that were not chosen, each with the fields of its first object. */
   readonly #others = new Map<string, string[]>();
   readonly #empty = new Set<string>();
+  /** The property by which the latest page says that another follows. */
+  #nextPage: string | undefined;
   #rootHasKey = false;
   #roots = 0;
   #matches = 0;
@@ -42,13 +47,19 @@ export class ArrayFinder {
     return this.rootsAreRecords || this.#given !== undefined;
   }
 
+  /** Several such arrays in a row are pages too. */
+  get rootHoldsRecords(): boolean {
+    return this.#chosen === '';
+  }
+
   /** Is told of the root and of each property's value outside the records, perhaps twice for a scalar. */
   sawValue(path: string, isArray: boolean, repeats: boolean, at: number): 'records' | 'other' | 'unasked' {
     if (path === '' && this.#roots++ > 0) this.#checkPage();
+    this.#noteNextPage(path, at);
     if (path === this.#given || (path === '' && isArray && this.#given === undefined)) {
       if (!isArray) {
         const reason = `the value at ${quote(path.slice(1) || '/')} is not an array`;
-        throw this.#scan.error(at, reason, 'Point --records at the array that holds the records.');
+        throw this.#scan.error(at, reason, `Point --records at the array that holds the records. ${KEYED_HINT}`);
       }
       if (this.#matches++ > 0 && !repeats) throw this.#twice(path, at);
       this.#choose(path);
@@ -83,6 +94,7 @@ export class ArrayFinder {
     const { key } = this.#context;
     const others = relative(this.#others.keys());
     if (this.rootsAreRecords) return;
+    if (this.#nextPage !== undefined && this.#chosen !== undefined) this.#noticeNextPage(this.#nextPage);
     if (this.#given !== undefined) this.#checkPage();
     else if (this.#rivals.size > 0) throw this.#errors.ambiguous(relative([this.#chosen!, ...this.#rivals]));
     else if (this.#chosen !== undefined) this.#noticePassedOver(others);
@@ -95,6 +107,20 @@ export class ArrayFinder {
   #choose(path: string): void {
     if (this.#chosen === undefined) this.#context.detected({ format: 'json', records: path.slice(1) || undefined });
     this.#chosen = path;
+  }
+
+  #noteNextPage(path: string, at: number): void {
+    if (path === '') this.#nextPage = undefined;
+    if (!NEXT_PAGE.test(path)) return;
+    const saysYes = /^(true|"[^"]|\{\s*")/.test(this.#scan.input.bytes.toString('latin1', at, at + 32));
+    this.#nextPage = saysYes ? path : this.#nextPage === path ? undefined : this.#nextPage;
+  }
+
+  #noticeNextPage(path: string): void {
+    const message =
+      `${this.#scan.input.name} looks like one page of a longer list, since it has ${quote(path.slice(1))}. ` +
+      'Records on other pages count as deleted: give all pages, or pass --partial.';
+    this.#context.notice({ code: 'more-pages', message });
   }
 
   #checkPage(): void {

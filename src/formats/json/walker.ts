@@ -80,7 +80,12 @@ export class JsonWalker {
         this.#expected = inner!.closer === CLOSE_ARRAY ? 'value' : 'name';
         return at + 1;
       case 'end':
-        if (byte === OPEN_OBJECT && this.#rootIsObject && this.#finder.takesSeveralRoots) return this.#value(bytes, at);
+        if (
+          this.#rootIsObject
+            ? byte === OPEN_OBJECT && this.#finder.takesSeveralRoots
+            : byte === OPEN_ARRAY && this.#finder.rootHoldsRecords
+        )
+          return this.#value(bytes, at);
         throw this.#unexpected(bytes, at, 'the end of the document');
     }
   }

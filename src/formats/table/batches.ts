@@ -1,16 +1,19 @@
 import { plural } from '../../core/text.ts';
 import { delimitedCodec } from '../delimited/codec.ts';
+import { findSwallowedRows } from '../delimited/swallowed-rows.ts';
 import type { Codec, RawBatch } from '../source.ts';
 import { cutOffCodec } from './cut-off.ts';
-import { copyRow, NO_ROWS, parseRow, type Row, type Rows, rowBytes, sampleRows, sliceRows } from './rows.ts';
+import { footerLength, MOST_FOOTER_ROWS } from './footer.ts';
+import { copyRows, NO_ROWS, parseRow, type Row, type Rows, rowBytes, sliceRows } from './rows.ts';
 import { excerpt, type Shape, shapeOf, type Table } from './shape.ts';
-import { looksLikeTotals, sumsUp } from './totals.ts';
+import { StrayRows } from './stray-rows.ts';
 
-/** The most records of a table whose totals row is checked against them. */
-const CHECKED_RECORDS = 2000;
+/** A table of up to this many rows is held back whole, so that a totals row can be checked against its records. */
+const CHECKED_ROWS = 2000;
+const MOST_HELD_BYTES = 256 * 1024;
 
 /**
- * Turns a table's rows into its records: all but the header, what stands above it, repeats of it and a totals row.
+ * Turns a table's rows into its records: all but the header, what stands above it, repeats of it and a footer.
  * `describe` gives the table once its first rows have been read; `started` learns its first line.
  */
 export async function* tableBatches(
@@ -32,99 +35,105 @@ class Body {
   readonly shape: Shape;
   readonly #table: Table;
   readonly #codec: Codec;
-  /** Files that were joined end to end repeat their header. In a single column it could be a value. */
-  readonly #header: Buffer | undefined;
-  #repeatedHeaders = 0;
-  #firstRepeat = 0;
-  /** A row that is no record if it turns out to be the last. */
-  #held: Rows | undefined;
+  readonly #width: number;
+  readonly #strays: StrayRows;
+  /** The latest rows, which may turn out to be the footer. */
+  #held: Rows = NO_ROWS;
   #records = 0;
+  #swallowingLine = 0;
 
   constructor(rows: Rows, table: Table, started: (line: number) => void) {
     this.shape = shapeOf(rows, table);
+    const { layout, startLine } = this.shape;
     this.#table = table;
-    this.#codec = delimitedCodec(this.shape.layout);
-    const { firstRecord, layout, startLine } = this.shape;
-    if (firstRecord > 0 && layout.columns.length > 1) this.#header = Buffer.from(rowBytes(rows, firstRecord - 1));
+    this.#codec = delimitedCodec(layout);
+    this.#width = layout.columns.length + (layout.blank?.length ?? 0);
+    this.#strays = new StrayRows(rows, this.shape, table);
     started(startLine);
   }
 
   *add(all: Rows): Generator<RawBatch> {
-    const rows = this.#withoutHeaders(all);
+    const rows = this.#strays.without(all);
     if (rows.count === 0) return;
-    if (this.#held) yield this.#batch(this.#held);
-    const last = rows.count - 1;
-    this.#held = this.#mayBeTotals(rows) ? copyRow(rows, last) : undefined;
-    const cutOff = !this.#held && rows.unterminated && this.#isShort(this.#parse(rows, last));
-    const whole = this.#held || cutOff ? sliceRows(rows, 0, last) : rows;
-    if (whole.count > 0) yield this.#batch(whole);
-    if (cutOff) yield { ...this.#batch(sliceRows(rows, last)), codec: cutOffCodec(this.#codec) };
+    const toHold = this.#rowsToHold(rows);
+    const fresh = Math.min(toHold, rows.count);
+    const due = this.#held.count - (toHold - fresh);
+    const held = copyRows([sliceRows(this.#held, due), sliceRows(rows, rows.count - fresh)]);
+    yield* this.#batch(sliceRows(this.#held, 0, due));
+    yield* this.#batch(sliceRows(rows, 0, rows.count - fresh));
+    this.#held = held;
   }
 
   *end(): Generator<RawBatch> {
+    const records = sliceRows(this.#held, 0, Math.max(0, this.#held.count - this.#footerLength()));
+    const last = records.count - 1;
+    const cutOff = last >= 0 && records.unterminated && this.#isShort(this.#parse(last));
+    yield* this.#batch(cutOff ? sliceRows(records, 0, last) : records);
+    if (cutOff) yield* this.#batch(sliceRows(records, last), cutOffCodec(this.#codec));
+    if (this.#records === 0) yield { ...NO_ROWS, input: this.#table.input, codec: this.#codec };
+    this.#strays.report();
+  }
+
+  /** How many of the held rows and `rows`, counted from the end, are to wait. */
+  #rowsToHold(rows: Rows): number {
+    const waiting = this.#held.count + rows.count;
+    const { footerRows } = this.#table.options;
+    if (footerRows !== undefined) return Math.min(waiting, Math.max(footerRows, 1));
+    const most = this.#records === 0 && waiting <= CHECKED_ROWS ? waiting : Math.min(waiting, MOST_FOOTER_ROWS + 2);
+    let count = 0;
+    for (let size = 0; count < most && size < MOST_HELD_BYTES; count++) {
+      size += (count < rows.count ? rowBytes(rows, rows.count - 1 - count) : rowBytes(this.#held, waiting - 1 - count))
+        .length;
+    }
+    return count;
+  }
+
+  #footerLength(): number {
     const { input, context, options } = this.#table;
-    if (this.#records === 0) yield this.#batch(NO_ROWS);
-    if (this.#repeatedHeaders > 0) {
-      context.notice({
-        code: 'repeated-header',
-        message: `${input}: skipped ${plural(this.#repeatedHeaders, 'repeat')} of the header, from line ${this.#firstRepeat} on.`,
-      });
-    }
-    if (this.#held && options.totalsRow === undefined) {
-      const row = this.#parse(this.#held, 0);
-      context.notice({
-        code: 'totals-row',
-        message:
-          `${input}, line ${row.line}: skipped the last row, ${excerpt(row)}, as a totals row. ` +
-          'Set "totalsRow" in a --profile to true to confirm that, or to false if it is a record.',
-      });
-    }
+    if (options.footerRows !== undefined) return options.footerRows;
+    const { count, unterminated = false } = this.#held;
+    const { header, keyPositions } = this.shape;
+    const above = this.#records;
+    const rows = Array.from({ length: count }, (_, index) => this.#parse(index));
+    const tail = { rows, above, header: above === 0 ? header : undefined, width: this.#width };
+    const length = footerLength({ ...tail, keyPositions, unterminated });
+    if (length === 0) return 0;
+    const first = rows[count - length]!;
+    context.notice({
+      code: 'footer-rows',
+      message:
+        `${input}, line ${first.line}: skipped ${plural(length, 'row')} of totals or notes, starting with ` +
+        `${excerpt(first)}. Set "footerRows" in a --profile to ${length} to confirm that, or to 0 to read records there.`,
+    });
+    return length;
   }
 
-  #batch({ bytes, count, spans, lines }: Rows): RawBatch {
+  *#batch(rows: Rows, codec: Codec = this.#codec): Generator<RawBatch> {
+    const { bytes, count, spans, lines } = rows;
+    if (count === 0) return;
     this.#records += count;
-    return { input: this.#table.input, codec: this.#codec, bytes, count, spans, lines };
+    this.#noticeSwallowedRows(rows);
+    yield { input: this.#table.input, codec, bytes, count, spans, lines };
   }
 
-  #parse(rows: Rows, index: number): Row {
-    return parseRow(rows, index, this.#table.dialect, this.#table.context.limits.columns);
+  #noticeSwallowedRows(rows: Rows): void {
+    const { input, context, dialect, options } = this.#table;
+    if (this.#swallowingLine > 0 || options.quotes !== undefined) return;
+    this.#swallowingLine = findSwallowedRows(rows, dialect.delimiter, this.#width);
+    if (this.#swallowingLine === 0) return;
+    context.notice({
+      code: 'rows-in-cell',
+      message:
+        `${input}, line ${this.#swallowingLine}: a quoted cell runs over lines that look like rows of their own. ` +
+        'Set "quotes" in a --profile to false if this file never quotes cells, or to true if that is one cell.',
+    });
+  }
+
+  #parse(index: number): Row {
+    return parseRow(this.#held, index, this.#table.dialect, this.#table.context.limits.columns);
   }
 
   #isShort({ cells }: Row): boolean {
     return cells.length > 0 && cells.length < this.shape.layout.columns.length;
   }
-
-  #mayBeTotals(rows: Rows): boolean {
-    const { options, dialect, context } = this.#table;
-    if (options.totalsRow !== undefined) return options.totalsRow;
-    const last = this.#parse(rows, rows.count - 1);
-    if (!looksLikeTotals(last, this.shape.keyPositions)) return false;
-    if (this.#records > 0 || rows.count > CHECKED_RECORDS) return true;
-    return sumsUp(last, sampleRows(rows, dialect, context.limits.columns, rows.count - 1));
-  }
-
-  #withoutHeaders(rows: Rows): Rows {
-    const header = this.#header;
-    if (header === undefined) return rows;
-    const { bytes, count, spans, lines } = rows;
-    let kept = 0;
-    for (let row = 0; row < count; row++) {
-      const start = spans[2 * row]!;
-      const end = spans[2 * row + 1]!;
-      if (end - start === header.length && startsWith(bytes, start, header)) {
-        this.#repeatedHeaders++;
-        this.#firstRepeat ||= lines[row]!;
-      } else if (kept++ !== row) {
-        spans.copyWithin(2 * kept - 2, 2 * row, 2 * row + 2);
-        lines[kept - 1] = lines[row]!;
-      }
-    }
-    return kept === count ? rows : sliceRows(rows, 0, kept);
-  }
-}
-
-function startsWith(bytes: Buffer, start: number, prefix: Buffer): boolean {
-  let at = 0;
-  while (at < prefix.length && bytes[start + at] === prefix[at]) at++;
-  return at === prefix.length;
 }

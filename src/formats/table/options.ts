@@ -31,8 +31,8 @@ export interface TableOptions {
   header?: boolean | undefined;
   /** The line, or sheet row, on which the table starts. What stands above it is skipped. */
   startLine?: number | undefined;
-  /** Whether the last row holds totals and is no record. */
-  totalsRow?: boolean | undefined;
+  /** How many of the last rows, blank ones aside, are totals or notes and no records. */
+  footerRows?: number | undefined;
   /** A sheet's name, or its position from 1. */
   sheet?: string | number | undefined;
   /** The fields of a fixed-width file. */

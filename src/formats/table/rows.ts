@@ -46,11 +46,22 @@ export function sliceRows(rows: Rows, from: number, to: number = rows.count): Ro
   };
 }
 
-/** One row in memory of its own, which outlives the batch it came from. */
-export function copyRow(rows: Rows, index: number): Rows {
-  const bytes = Buffer.from(rowBytes(rows, index));
-  const { lines, unterminated = false } = sliceRows(rows, index, index + 1);
-  return { bytes, count: 1, spans: Uint32Array.of(0, bytes.length), lines: lines.slice(), unterminated };
+/** Rows in memory of their own, which outlives the batches they came from. A line end follows each. */
+export function copyRows(parts: readonly Rows[]): Rows {
+  const texts = parts.flatMap((rows) => Array.from({ length: rows.count }, (_, index) => rowBytes(rows, index)));
+  const bytes = Buffer.alloc(
+    texts.reduce((size, text) => size + text.length + 1, 0),
+    '\n',
+  );
+  const spans = new Uint32Array(2 * texts.length);
+  let at = 0;
+  for (const [index, text] of texts.entries()) {
+    bytes.set(text, at);
+    spans.set([at, at + text.length], 2 * index);
+    at += text.length + 1;
+  }
+  const lines = Uint32Array.from(parts.flatMap((rows) => [...rows.lines.subarray(0, rows.count)]));
+  return { bytes, count: texts.length, spans, lines, unterminated: parts.at(-1)?.unterminated === true };
 }
 
 export function recordTooLarge(input: string, line: number, limit: number, suspect = ''): DeltamarkError {

@@ -19,6 +19,7 @@ export interface Table {
 /** What a table's first rows say about it. */
 export interface Shape {
   layout: DelimitedLayout;
+  header: Row | undefined;
   /** The index of the first record among those rows. */
   firstRecord: number;
   startLine: number;
@@ -36,7 +37,13 @@ export function shapeOf(rows: Rows, table: Table): Shape {
   const start = headerIndex(sample, options, context.key);
   const first = sample[start];
   if (first === undefined) {
-    return { layout: { kind: 'delimited', columns: [], ...dialect }, firstRecord: 0, startLine: 1, keyPositions: [] };
+    return {
+      layout: { kind: 'delimited', columns: [], ...dialect },
+      header: undefined,
+      firstRecord: 0,
+      startLine: 1,
+      keyPositions: [],
+    };
   }
   const headed = options.header !== false;
   if (first.cells.length === 0) {
@@ -53,6 +60,7 @@ export function shapeOf(rows: Rows, table: Table): Shape {
   const positions = Array.from({ length: width }, (_, position) => position).filter((at) => !blanks.has(at));
   return {
     layout: { kind: 'delimited', columns, ...dialect, ...(blank.length > 0 && { blank }) },
+    header: headed ? first : undefined,
     firstRecord: headed ? start + 1 : 0,
     startLine: first.line,
     keyPositions: context.key.flatMap((name) => positions[columnIndex(columns, name)] ?? []),

@@ -2,38 +2,52 @@ import { isFilled } from './header.ts';
 import type { Row } from './rows.ts';
 
 const LABEL =
-  /^(?:(?:grand|overall) )?(?:totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|total g[ée]n[ée]ral|somme|suma|合计|总计|合計|итого) ?:?$/i;
-const AMOUNT = /^[-+(\u2212]?\s?\p{Sc}?\s?-?\d[\d.,'\s]*(?:e[-+]?\d+)?[-)%]?\s?\p{Sc}?$/iu;
+  /^(?:(?:grand|overall|report) )?(?:totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|total g[ée]n[ée]ral|somme|suma|合计|总计|合計|итого) ?(?::|\(\d+[\w ]*\))?$/i;
+const CURRENCY = /^[A-Z]{3} | [A-Z]{3}$|[$\xa2-\xa5\u20a0-\u20c0]/g;
+const AMOUNT = /^(?:[-+(\u2212]?\s*-?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%]?|-+)$/;
 
-/** Whether a row is a label such as "Total" with nothing but amounts beside it, and has no key of its own. */
-export function looksLikeTotals({ cells }: Row, keyPositions: readonly number[]): boolean {
-  const label = cells.findIndex(isFilled);
-  if (label < 0 || !LABEL.test(cells[label]!.trim())) return false;
-  if (keyPositions.some((position) => position !== label && isFilled(cells[position]))) return false;
-  const amounts = cells.slice(label + 1).filter(isFilled);
-  return amounts.length > 0 && amounts.every((cell) => AMOUNT.test(cell.trim()));
+/** The records that stand above a row, or only the nearest of them. */
+interface Above {
+  rows: readonly Row[];
+  areAll: boolean;
 }
 
 /**
- * Whether `row` sums up `records` and is not one more of them, such as a company named Total: it has no text in a
- * column of text, or one of its amounts is a column's sum or count.
+ * Whether a row sums up the records above it and is not one more of them, such as a company named Total. It holds
+ * nothing but amounts, perhaps after a label, and has no key of its own.
  */
-export function sumsUp(row: Row, records: readonly Row[]): boolean {
-  if (records.length === 0) return false;
-  const label = row.cells.findIndex(isFilled);
-  return records[0]!.cells.some((_, position) => {
-    if (position === label) return false;
-    const column = records.map(({ cells }) => cells[position] ?? '');
-    const total = row.cells[position];
-    if (!isFilled(total)) return column.every(isFilled);
-    return (
-      [/[^\d.]/g, /[^\d,]/g].some((marks) => {
-        const amount = (cell: string): number =>
-          Number(cell.replace(marks, '').replace(',', '.')) * (/^\s*[-(\u2212]|-\s*$/.test(cell) ? -1 : 1);
-        const sum = column.reduce((sum, cell) => sum + amount(cell), 0);
-        // Each cell may have been rounded for display.
-        return Math.abs(sum - amount(total!)) <= 0.005 * column.length + Math.abs(sum) * 1e-9;
-      }) || Number(total) === records.length
-    );
-  });
+export function isTotals({ cells }: Row, keyPositions: readonly number[], above: Above): boolean {
+  const first = cells.findIndex(isFilled);
+  const label = LABEL.test(cells[first]?.trim() ?? '') ? first : -1;
+  const others = [...cells.keys()].filter((position) => position !== label);
+  const amounts = others.filter((position) => isFilled(cells[position]));
+  if (amounts.some((position) => keyPositions.includes(position) || !isAmount(cells[position]!))) return false;
+
+  const column = (position: number): string[] => above.rows.map((row) => row.cells[position] ?? '');
+  const addsUp = (position: number): boolean => isSum(cells[position]!, column(position));
+  if (label < 0) return keyPositions.length > 0 && above.areAll && above.rows.length > 1 && amounts.some(addsUp);
+  if (!above.areAll) return amounts.length > 0;
+  if (above.rows.length === 0) return false;
+  return others.some((position) =>
+    amounts.includes(position)
+      ? addsUp(position) || Number(cells[position]) === above.rows.length
+      : column(position).every(isFilled),
+  );
+}
+
+function isAmount(cell: string): boolean {
+  return AMOUNT.test(cell.trim().replace(CURRENCY, '').trim());
+}
+
+/** With either decimal mark. Each cell may have been rounded for display. */
+function isSum(total: string, column: readonly string[]): boolean {
+  return (
+    /\d/.test(total) &&
+    [/[^\d.]/g, /[^\d,]/g].some((marks) => {
+      const amount = (cell: string): number =>
+        Number(cell.replace(marks, '').replace(',', '.')) * (/^\s*[-(\u2212]|-\s*$/.test(cell) ? -1 : 1);
+      const sum = column.reduce((sum, cell) => sum + amount(cell), 0);
+      return Math.abs(sum - amount(total)) <= 0.005 * column.length + Math.abs(sum) * 1e-9;
+    })
+  );
 }

@@ -23,7 +23,7 @@ export async function* readXlsx(input: InputWindow, profile: Profile, context: F
   const reader = new SheetReader(workbook, sheet);
   yield* tableBatches(
     delimitedRows(reader, input.name, profile.startLine ?? 1, context.limits.recordBytes),
-    () => ({ input: input.name, dialect: { delimiter: ',' }, options: profile, context }),
+    () => ({ input: input.name, dialect: { delimiter: ',' }, options: { ...profile, quotes: true }, context }),
     (startLine) =>
       context.detected({
         format: 'xlsx',

@@ -25,6 +25,8 @@ export function styleOf(id: number, code: string | undefined): Style {
     .slice(0, 255)
     .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm/gi, '')
     .split(';')[0]!;
+  // A unit may stand without quotes, as in #,##0.00 USD. Only seconds have digits of their own.
+  if (/[#?0]/.test(signs.replace(/s\]?[.,]0+/gi, ''))) return 'number';
   if (/\[[hms]+\]/i.test(signs)) return 'duration';
   const time = /[hs]/i.test(signs);
   if (/[dy]|mmm/i.test(signs)) return time ? 'date-time' : 'date';

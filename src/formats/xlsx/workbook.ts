@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { DeltamarkError } from '../../core/errors.ts';
 import { localName, type PartHandler, type Parts } from './part.ts';
 import { type Style, styleOf, unescapeText } from './values.ts';
 import { damagedWorkbook } from './zip.ts';
@@ -33,7 +34,11 @@ export async function openWorkbook(parts: Parts): Promise<Workbook> {
   const { archive } = parts;
   const main = (await relationsOf(parts, '')).find(({ kind }) => kind === 'officeDocument')?.part ?? 'xl/workbook.xml';
   if (!archive.has(main) || main.endsWith('.bin')) {
-    throw damagedWorkbook(archive.input, 'it is a zip archive of something else, such as .ods, .xlsb or packed files');
+    const { input } = archive;
+    throw new DeltamarkError('BAD_INPUT', `${input} is a zip archive of something other than an xlsx workbook.`, {
+      hint: 'Unpack it, and give its files as inputs. If it is an .ods or .xlsb workbook, save it as .xlsx or CSV.',
+      details: { input },
+    });
   }
   const relations = await relationsOf(parts, main);
   const worksheets = new Map(relations.filter(({ kind }) => kind === 'worksheet').map(({ id, part }) => [id, part]));
