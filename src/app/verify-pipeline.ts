@@ -80,11 +80,12 @@ function asUnavailable(error: unknown): unknown {
 }
 
 function repairable(
-  findings: Finding[],
+  all: Finding[],
   { name, given }: Surveyed,
   { allowDeletes }: Options,
   incomplete: boolean,
 ): Finding[] {
+  const findings = all.filter(({ inDoubt }) => !inDoubt);
   const kept = findings.filter(({ kind }) => kind !== 'extra');
   if (!allowDeletes || kept.length === findings.length) return kept;
   if (given > 0 && !incomplete) return findings;

@@ -71,6 +71,18 @@ describe('a create that is stored, and whose reply is lost', () => {
       expect(held()).toEqual(payloads(ADA, BOB));
     });
 
+    test('is pointed out by verify, whose repair neither repeats nor deletes it', async () => {
+      const { run, verify, calls } = await parked();
+      const [{ queued, mismatches }] = (await verify({ repair: true, allowDeletes: true })).collections;
+      expect(mismatches).toMatchObject([
+        { kind: 'missing', key: '1', inDoubt: true },
+        { kind: 'extra', destinationId: '1', inDoubt: true, reason: expect.stringContaining('the key "1"') },
+      ]);
+      calls();
+      await run();
+      expect([queued, calls()]).toEqual([0, []]);
+    });
+
     test('is sent again, once, when resend names it', async () => {
       const { run, engine, onNext, calls } = await parked();
       await engine.resend('people', [1]);

@@ -84,16 +84,36 @@ describe('a collection of deliveries', () => {
     expect(held()).toHaveLength(2);
   });
 
-  test('is forgotten by reset, and a key of it by clear', async () => {
-    const { run, engine, calls, held } = await withRestApi([READ, sync(MATCH)]);
+  test.each([
+    ['directly', [READ, sync(MATCH)]],
+    ['after find_changes', [READ, FIND, sync(MATCH)]],
+    ['after filter_changes', [READ, FILTER, sync(MATCH), COMMIT]],
+  ])('is forgotten by reset, and a key of it by clear, so that the next run delivers anew: %s', async (_, steps) => {
+    const { run, engine, held } = await withRestApi(steps);
+    const adopted = async () => (await run()).steps.find(({ type }) => type === 'sync_record').counts.adopted;
     await run([ADA, BOB]);
     await engine.clearChanges('people', [{ key: 2 }]);
-    expect((await run()).counts).toEqual({ unchanged: 1, adopted: 1 });
+    expect(await adopted()).toBe(1);
     await engine.reset('people');
-    expect(await engine.listCollections()).toEqual([]);
-    calls();
-    expect((await run()).counts).toEqual({ adopted: 2 });
+    expect(await engine.listCollections()).not.toContainEqual(expect.objectContaining({ name: 'people' }));
+    expect(await adopted()).toBe(2);
     expect(held()).toHaveLength(2);
+  });
+
+  test('keeps a record parked through export and import, until it is cleared', async () => {
+    const { run, engine, space, calls, failures, onNext } = await withRestApi([READ, FIND, sync()]);
+    onNext('POST', () => ({ status: 422 }), 3);
+    await run([ADA]);
+    await run();
+    expect((await run()).failures[0].hint).toContain('is now parked');
+    const { stdout } = await space.run('export');
+    expect((await space.run('import - --replace', { stdin: stdout })).code).toBe(0);
+    calls();
+    expect((await run()).counts).toEqual({ parked: 1 });
+    expect(await failures()).toMatchObject([{ collection: 'people', state: 'parked', attempts: 3 }]);
+    await engine.clearChanges('people', [{ key: 1 }]);
+    await run();
+    expect([calls(), await failures()]).toEqual([['POST /people'], []]);
   });
 
   test('cannot be reset under a run', async () => {

@@ -23,6 +23,18 @@ function open() {
 describe('sync_record to SQLite', () => {
   destinationSuite(open);
 
+  test("settles an insert whose outcome was lost, where the data holds the table's key", async () => {
+    const { slot, read } = open();
+    const { run, database } = await project({ destination: slot }, [READ, sync({ data: 'input' })]);
+    const failLink = "CREATE TRIGGER lost BEFORE UPDATE ON deliveries BEGIN SELECT RAISE(FAIL, 'lost'); END";
+    const ledger = database('.deltamark/ledger.db', failLink);
+    expect((await run([ADA])).status).not.toBe('committed');
+    expect(read()).toHaveLength(1);
+    ledger.exec('DROP TRIGGER lost');
+    expect((await run()).counts).toEqual({ adopted: 1 });
+    expect(read()).toMatchObject([ADA]);
+  });
+
   test("does not overwrite the row that got a deleted row's id", async () => {
     const { slot, database, read } = open();
     const { run } = await project({ destination: slot }, [READ, sync()]);

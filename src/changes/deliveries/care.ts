@@ -12,13 +12,14 @@ import {
   readDeliveries,
   writeDeliveries,
 } from '../../ledger/deliveries.ts';
-import { type Delivery, markForResend, type Upstream, unlink } from '../../ledger/delivery.ts';
+import { type Delivery, markForResend, unlink } from '../../ledger/delivery.ts';
 import type { Sql } from '../../ledger/store.ts';
 import { clear as clearBaseline, resend as resendBaseline } from '../care/resend.ts';
 import { reset as resetBaseline } from '../care/upkeep.ts';
 import { deliveriesByKey, fenceOff, lookUpName, originsOf, whileFree } from './lookup.ts';
 
-// `resend`, `clear` and `reset` of a name, whether it stands for a baseline or for deliveries.
+// `resend`, `clear` and `reset` of a name, whether it stands for a baseline or for deliveries. A delivery that is to be
+// made anew needs its baseline to release the key, so each of them tells that baseline too.
 
 /**
  * A record is sent again only if its baseline releases it and `sync_record` does not skip it. So whichever of the two
@@ -87,20 +88,17 @@ async function mark(
     await writeDeliveries(sql, id, deliveries, host.newId());
     return deliveries;
   });
-  await resendUpstream(
-    context,
-    environment,
-    marked.flatMap(({ upstream = [] }) => upstream),
-  );
+  await resendUpstream(context, environment, marked);
   return marked.length;
 }
 
-/** Has these keys come by in the next run. */
+/** Has these records come by in the next run. */
 export async function resendUpstream(
   context: Context,
   environment: string,
-  upstream: readonly Upstream[],
+  records: readonly Pick<Delivery, 'upstream'>[],
 ): Promise<void> {
+  const upstream = records.flatMap((record) => record.upstream ?? []);
   for (const name of new Set(upstream.map(({ collection }) => collection))) {
     const keys = upstream.filter(({ collection }) => collection === name).map(({ key }) => key);
     await resendBaseline(context, refTo(environment, name), keys).catch((error) => {
@@ -114,12 +112,11 @@ export async function resendUpstream(
 export async function clear(context: Context, ref: CollectionRef, keys: readonly unknown[]): Promise<void> {
   const { hasBaseline, own } = await context.store.read((sql) => lookUpName(sql, ref));
   if (hasBaseline || own === undefined) return clearBaseline(context, ref, keys);
+  const values = keys.map((key) => toValue(key ?? null));
+  const named = (sql: Sql): Promise<Delivery[]> => deliveriesByKey(sql, own, values);
+  await resendUpstream(context, ref.environment, await context.store.read(named));
   await whileFree(context, ref.environment, ref.name, async ({ sql, host }) => {
-    const deliveries = await deliveriesByKey(
-      sql,
-      own,
-      keys.map((key) => toValue(key ?? null)),
-    );
+    const deliveries = await named(sql);
     for (const delivery of deliveries) unlink(Object.assign(delivery, { create: undefined, failure: undefined }));
     await writeDeliveries(sql, own, deliveries, host.newId());
   });
@@ -129,6 +126,9 @@ export async function reset(context: Context, ref: CollectionRef): Promise<void>
   const { hasBaseline, own } = await context.store.read((sql) => lookUpName(sql, ref));
   if (hasBaseline || own === undefined) await resetBaseline(context, ref);
   if (own === undefined) return;
+  for await (const page of everyDelivery((body) => context.store.read(body), own)) {
+    await resendUpstream(context, ref.environment, page);
+  }
   await whileFree(context, ref.environment, ref.name, async (writing) => {
     await fenceOff(writing);
     await dropDeliveryCollection(writing.sql, own);

@@ -99,16 +99,20 @@ async function write(text: string, path: string | undefined): Promise<void> {
 }
 
 function conclusions({ status, collections }: Verification, { repair, allowDeletes }: Flags): string[] {
-  const total = (count: 'equal' | 'missing' | 'different' | 'extra' | 'queued'): number =>
-    collections.reduce((sum, verdict) => sum + verdict[count], 0);
+  const total = (count: 'equal' | 'queued'): number => collections.reduce((sum, verdict) => sum + verdict[count], 0);
   if (status === 'equal') return [`The destination matches the source: ${plural(total('equal'), 'record')}.`];
-  const mendable = total('missing') + total('different');
+  const all = collections.flatMap(({ mismatches }) => mismatches);
+  const settled = all.filter(({ inDoubt }) => !inDoubt);
+  const extra = settled.filter(({ kind }) => kind === 'extra').length;
+  const mendable = settled.length - extra;
   const lines = [
     repair && `Queued ${plural(total('queued'), 'record')} for the next run.`,
     !repair && mendable > 0 && `With --repair, the next run sends ${plural(mendable, 'missing or different record')}.`,
     !allowDeletes &&
-      total('extra') > 0 &&
-      `With --repair --allow-deletes, the next run deletes ${plural(total('extra'), 'extra record')}.`,
+      extra > 0 &&
+      `With --repair --allow-deletes, the next run deletes ${plural(extra, 'extra record')}.`,
+    settled.length < all.length &&
+      '--repair leaves alone what hangs on a create in doubt. Run the pipeline: it settles that, or says how to.',
   ];
   return lines.filter((line) => typeof line === 'string');
 }

@@ -9,7 +9,7 @@ const MOST_REFUSALS = 3;
 /** A destination is down once so many records in a row have used up their attempts. */
 const OUTAGE_RECORDS = 5;
 
-export const PARKED_HINT = 'Mend the record, or the destination and then name the key to `deltamark resend`.';
+export const PARKED_HINT = 'Mend the record; or mend the destination, and name the key to `deltamark resend`.';
 export const IN_DOUBT_HINT =
   'Add "match", or look at the destination: if the record is there give its id as "destination_id", ' +
   'and if it is not, name the key to `deltamark resend`.';
@@ -32,6 +32,17 @@ export function nextFailure(
   const refusals = (same?.refusals ?? 0) + Number(counts && refused);
   const state = error instanceof Undecidable ? 'in-doubt' : refusals >= MOST_REFUSALS ? 'parked' : 'retrying';
   return { ...facts, state, attempts, refusals };
+}
+
+/** The error that led to `failure`, which now also says if that has parked the record. */
+export function withParking(error: unknown, { state, refusals }: DeliveryFailure): unknown {
+  if (state === 'in-doubt') {
+    const message = `${messageOf(error)} Nothing can tell whether it landed, so the record is parked.`;
+    return new ConnectorError('in-doubt', message, { hint: IN_DOUBT_HINT });
+  }
+  if (state !== 'parked' || !(error instanceof ConnectorError)) return error;
+  const hint = `It was refused in ${refusals} runs, and is now parked. ${PARKED_HINT}`;
+  return new ConnectorError(error.failure, error.message, { hint, details: error.details });
 }
 
 /** Notices a destination that answers, but only with errors. */

@@ -13,7 +13,7 @@ import type { StepContext, StepHandler } from '../../pipeline/step.ts';
 import { Deliveries, Overtaken } from './deliveries.ts';
 import { NOT_YET } from './destination-id.ts';
 import { isRefusal, Undecidable } from './errors.ts';
-import { IN_DOUBT_HINT, isRecordsOwn, nextFailure, OutageWatch, PARKED_HINT } from './failures.ts';
+import { IN_DOUBT_HINT, isRecordsOwn, nextFailure, OutageWatch, PARKED_HINT, withParking } from './failures.ts';
 import { recordLateWrite } from './late-write.ts';
 import { isCurrent, type Result } from './order.ts';
 import { updateFor } from './payload.ts';
@@ -166,14 +166,7 @@ export class Syncer implements StepHandler<SyncSettings> {
     if (isRefusal(fault)) this.#outage.answered();
     const outage = fault && !isRefusal(fault) && !earlier ? this.#outage.failed(settings.connector, fault) : undefined;
     if (outage) return item.stopRun(outage);
-    if (!(error instanceof Undecidable)) return error;
-    return new ConnectorError(
-      'in-doubt',
-      `${error.message} Nothing can tell whether it landed, so the record is parked.`,
-      {
-        hint: IN_DOUBT_HINT,
-      },
-    );
+    return withParking(error, delivery.failure!);
   }
 
   async #record(

@@ -1,6 +1,7 @@
 import type { Engine } from '../../../changes/engine.ts';
 import type { DestinationRecord } from '../../../connectors/capabilities.ts';
 import type { JsonObject } from '../../../connectors/json.ts';
+import { stringifyJson } from '../../../core/json.ts';
 import { everyDelivery, listDeliveryCollections, placeOf, readDeliveries } from '../../../ledger/deliveries.ts';
 import type { Delivery } from '../../../ledger/delivery.ts';
 import { Gate } from '../../../pipeline/run/gate.ts';
@@ -26,6 +27,7 @@ export class Audit {
   readonly #surveyed: Surveyed;
   readonly #options: VerifyOptions & { signal?: AbortSignal | undefined };
   readonly #reads = new Gate(READS);
+  readonly #doubtedCreates: Delivery[] = [];
 
   constructor(
     engine: Engine,
@@ -56,11 +58,13 @@ export class Audit {
   /** Adds what the ledger knows of a key to what the source wants of it. */
   #join(delivery: Delivery): void {
     const { name, expectations, termini, moves } = this.#surveyed;
-    const { key, destinationId, route, upstream, failure } = delivery;
+    const { key, destinationId, route, upstream, failure, create } = delivery;
     const location = moves.get(delivery.location) ?? delivery.location;
     const given = expectations.get(key);
     if (destinationId === undefined) {
-      if (given && failure) expectations.put({ ...given, behind: reasonOf(delivery) });
+      if (create) this.#doubtedCreates.push({ ...delivery, location });
+      const undecided = failure?.state === 'in-doubt' && !create?.dismissed;
+      if (given && (failure || create)) expectations.put({ ...given, behind: reasonOf(delivery), undecided });
       return;
     }
     if (given && given.location !== location) throw elsewhere(name, delivery, given.location);
@@ -74,21 +78,33 @@ export class Audit {
     expectations.put({ ...expected, destinationId, behind }, placeOf(location, destinationId));
   }
 
-  async #list({ destination, location, route }: Terminus, others: readonly number[]): Promise<void> {
-    const unknown = new Set<string>();
+  async #list(terminus: Terminus, others: readonly number[]): Promise<void> {
+    const { destination, location } = terminus;
+    const unknown = new Map<string, Finding>();
     for await (const page of destination.list({ signal: this.#options.signal })) {
       const places = page.map(({ id }) => placeOf(location, id));
       const claimed = await this.#claimedBy(others, places);
       const checks = page.map((record, index) => {
         const expected = this.#surveyed.expectations.meet(places[index]!);
-        if (expected === undefined && !claimed.has(record.id)) unknown.add(record.id);
+        if (expected === undefined && !claimed.has(record.id)) unknown.set(record.id, this.#unknown(record, terminus));
         return typeof expected === 'object' ? this.#check(expected, record) : undefined;
       });
       await Promise.all(checks);
     }
-    for (const destinationId of unknown) {
-      this.findings.push({ kind: 'extra', destinationId, location, reason: 'The ledger does not know it.', route });
-    }
+    for (const finding of unknown.values()) this.findings.push(finding);
+  }
+
+  /** A record that holds what a create in doubt sent may be that one, and is not for a repair to delete. */
+  #unknown({ id, fields }: DestinationRecord, { destination, location, route }: Terminus): Finding {
+    const twin = this.#doubtedCreates.find(
+      (delivery) =>
+        delivery.location === location &&
+        differencesFrom(delivery.create!.payload as JsonObject, fields, destination).length === 0,
+    );
+    const reason = twin
+      ? `It holds what was sent for the key ${stringifyJson(twin.key)}, whose create is in doubt.`
+      : 'The ledger does not know it.';
+    return { kind: 'extra', destinationId: id, location, reason, route, ...(twin && { inDoubt: true }) };
   }
 
   /** The ids among these places that other collections deliver to. */
@@ -103,7 +119,7 @@ export class Audit {
   }
 
   async #check(expected: Expectation, listed?: DestinationRecord): Promise<void> {
-    const { key, payload, destinationId, location, route, upstream, behind } = expected;
+    const { key, payload, destinationId, location, route, upstream, behind, undecided } = expected;
     const { destination } = this.#surveyed.termini.get(location)!;
     const found = (kind: Finding['kind'], reason: string, more?: Partial<Finding>): void =>
       void this.findings.push({
@@ -113,6 +129,7 @@ export class Audit {
         location,
         reason,
         ...more,
+        ...(undecided && { inDoubt: true }),
         route,
         upstream,
       });
@@ -133,8 +150,9 @@ export class Audit {
   }
 }
 
-function reasonOf({ failure, resend }: Delivery): string {
+function reasonOf({ failure, resend, create }: Delivery): string {
   if (failure)
     return `${{ retrying: 'Failed', parked: 'Parked', 'in-doubt': 'Parked in doubt' }[failure.state]}: ${failure.reason}`;
+  if (create) return 'A create was sent that may have landed. The next run finds out.';
   return resend ? 'It is queued for the next run.' : 'The source has changed since it was delivered.';
 }

@@ -19,6 +19,8 @@ export interface Expectation {
   destinationId?: string | undefined;
   /** Why the ledger is not up to date with `payload`, if it is not. */
   behind?: string | undefined;
+  /** It waits for a person to settle a create in doubt. */
+  undecided?: boolean | undefined;
 }
 
 /** One collection's expectations. They are kept in a temporary database, so that their number is not bound by memory. */

@@ -30,11 +30,7 @@ export async function queueRepairs(engine: Engine, name: string, findings: reado
       });
     }
     // Also for an extra record: if it has returned to the source meanwhile, it must come by to be spared.
-    await resendUpstream(
-      engine.context,
-      engine.environment,
-      findings.flatMap(({ upstream = [] }) => upstream),
-    );
+    await resendUpstream(engine.context, engine.environment, findings);
     await run.end();
   } catch (error) {
     await run.end({ error });

@@ -24,6 +24,8 @@ export interface Mismatch {
   /** What the ledger can tell of how it came about. */
   reason: string;
   fields?: FieldDifference[];
+  /** It hangs on a create in doubt, so `repair` leaves it alone. */
+  inDoubt?: true;
 }
 
 export interface CollectionVerdict {
