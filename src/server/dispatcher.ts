@@ -2,6 +2,7 @@ import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import type { Engine } from '../changes/engine.ts';
 import { authorize, identify } from './access.ts';
+import { withApiAdvice } from './advice.ts';
 import { Intake } from './intake.ts';
 import { type Call, invoke, validateQuery } from './invoke.ts';
 import { Gate, RateLimit, type ServiceLimits } from './limits.ts';
@@ -45,7 +46,9 @@ export class Dispatcher {
   async answer(route: Route, c: Context<AppEnv>): Promise<Response> {
     const call = await this.#admit(route, c);
     const carryOut = (): Promise<Uint8Array<ArrayBuffer> | undefined> => this.#carryOut(route, call, c);
-    const reply = await this.#requests.pass(route.files ? () => this.#uploads.pass(carryOut) : carryOut);
+    const reply = await this.#requests
+      .pass(route.files ? () => this.#uploads.pass(carryOut) : carryOut)
+      .catch((error) => Promise.reject(withApiAdvice(error, route, call.run)));
     return reply ? c.body(reply, route.status ?? 200, { 'content-type': 'application/json' }) : c.body(null, 204);
   }
 

@@ -2,7 +2,7 @@ import type { z } from '@hono/zod-openapi';
 import { parseJson } from '../core/json.ts';
 import { DEFAULT_LIMITS } from '../core/limits.ts';
 import { didYouMean, listOf, quote } from '../core/text.ts';
-import type { Value } from '../core/value.ts';
+import { ExactNumber, type Value } from '../core/value.ts';
 import { chunksOf, type Payload } from './payload.ts';
 import { refusal } from './refusal.ts';
 
@@ -11,6 +11,15 @@ export type QueryValues = Record<string, string | string[]>;
 const SEE_DOCUMENT = 'See /openapi.json for what the route takes.';
 /** A body wraps each value in an object, a list and an item. */
 const BODY_NESTING = DEFAULT_LIMITS.nesting + 3;
+
+const TYPE_NAMES: Partial<Record<string, string>> = {
+  string: 'a string',
+  number: 'a number',
+  int: 'a whole number',
+  boolean: 'a boolean',
+  array: 'an array',
+  object: 'an object',
+};
 
 /** An empty parameter counts as absent, since workflow tools send their unset fields so. A bare one is `true`. */
 export function splitQuery(search: string): QueryValues {
@@ -42,7 +51,8 @@ export function parseRequestJson(text: string, what: string): Value {
     return parseJson(text, BODY_NESTING);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    throw refusal('BAD_REQUEST', `${what} is not JSON: ${error.message}.`, 'Text in JSON stands in double quotes.');
+    const hint = 'In JSON, text stands in double quotes, with its own quotes and line ends escaped.';
+    throw refusal('BAD_REQUEST', `${what} is not JSON: ${error.message}.`, hint);
   }
 }
 
@@ -77,16 +87,40 @@ export function validate<T>(schema: z.ZodType<T>, given: unknown, place: 'query'
   );
 }
 
-function describeIssue(issue: z.core.$ZodIssue, place: string): string {
+function describeIssue(issue: z.core.$ZodIssue, place: 'query' | 'body'): string {
   const path = issue.path.map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`)).join('');
   const subject = path === '' ? `The ${place}` : `${quote(path.replace(/^\./, ''))} in the ${place}`;
-  if (issue.code === 'unrecognized_keys')
-    return `${subject} cannot have ${listOf(
-      issue.keys.map((name) => quote(name)),
-      'or',
-    )}.`;
-  if (issue.input === undefined && issue.code !== 'invalid_value') return `${subject} is missing.`;
-  if (place === 'query' && issue.code === 'invalid_type' && Array.isArray(issue.input))
-    return `${subject} is given twice.`;
-  return issue.message.startsWith('must ') ? `${subject} ${issue.message}.` : `${subject} is wrong. ${issue.message}.`;
+  return `${subject} ${faultOf(issue, place)}.`;
+}
+
+function faultOf(issue: z.core.$ZodIssue, place: 'query' | 'body'): string {
+  const { input } = issue;
+  if (issue.code === 'unrecognized_keys') return `cannot have ${alternatives(issue.keys)}`;
+  if (input === undefined) return 'is missing';
+  if (place === 'query' && Array.isArray(input)) return 'is given twice';
+  if (issue.message.startsWith('must ')) return issue.message;
+  switch (issue.code) {
+    case 'invalid_type': {
+      const wanted = `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
+      return place === 'query' ? wanted : `${wanted}, not ${typeNameOf(input)}`;
+    }
+    case 'invalid_value':
+      return `must be ${alternatives(issue.values)}`;
+    case 'too_small':
+      return issue.origin === 'string' ? 'must not be empty' : `must be at least ${issue.minimum}`;
+    case 'too_big':
+      return `must be at most ${issue.maximum}${issue.origin === 'string' ? ' characters' : ''}`;
+    default:
+      return `is wrong: ${issue.message}`;
+  }
+}
+
+function alternatives(values: readonly unknown[]): string {
+  const spelled = values.map((value) => (typeof value === 'string' ? quote(value) : String(value)));
+  return listOf(spelled, 'or');
+}
+
+function typeNameOf(given: unknown): string {
+  if (given === null) return 'null';
+  return TYPE_NAMES[Array.isArray(given) ? 'array' : given instanceof ExactNumber ? 'number' : typeof given]!;
 }

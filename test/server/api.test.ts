@@ -16,9 +16,13 @@ describe('bad requests', () => {
     ['{"collection":"c","items":[', /not JSON/],
     ['{"collection":"c"}', /"items" in the body is missing/],
     ['{"collection":"c","items":[{"key":1}]}', /"items\[0\].value" in the body is missing/],
-    ['{"collection":7,"items":[]}', /"collection" in the body/],
+    ['{"collection":7,"items":[]}', /^"collection" in the body must be a string, not a number.$/],
+    ['{"collection":12345678901234567890,"items":[]}', /must be a string, not a number/],
+    ['{"collection":"","items":[]}', /"collection" in the body must not be empty/],
+    ['{"collection":"c","items":"[]"}', /"items" in the body must be an array, not a string/],
+    ['{"collection":"c","items":[null]}', /"items\[0\]" in the body must be an object, not null/],
     ['{"collection":"c","items":[],"dryrun":true}', /cannot have "dryrun"/],
-    ['[]', /The body/],
+    ['[]', /The body must be an object, not an array/],
     [Buffer.from('{"collection":"caf\xe9","items":[]}', 'latin1'), /not UTF-8/],
   ])('the body %s is refused with its place', async (body, detail) => {
     const api = newClient(service);
@@ -38,10 +42,7 @@ describe('bad requests', () => {
   });
 
   test.each([
-    '/v1/runs?limit=0',
-    '/v1/runs?limit=many',
     '/v1/runs?cursor=nonsense',
-    '/v1/runs?status=a&status=b',
     '/v1/runs?name=%E9',
     '/v1/runs?environment=a&environment=b',
     '/v1/failures?cursor=%00',
@@ -49,6 +50,27 @@ describe('bad requests', () => {
     '/v1/explain?collection=c&key=bare',
   ])('%s is a 400', async (path) => {
     expect((await service.api.send('GET', path)).status).toBe(400);
+  });
+
+  test.each([
+    ['limit=0', '"limit" in the query must be at least 1.'],
+    ['limit=501', '"limit" in the query must be at most 500.'],
+    ['limit=1.5', '"limit" in the query must be a whole number.'],
+    ['limit=many', '"limit" in the query must be a number.'],
+    ['status=held&status=open', '"status" in the query is given twice.'],
+    ['kind=x', expect.stringMatching(/^"kind" in the query must be "changes", "filter", /)],
+  ])('the query %s is refused in plain words', async (query, detail) => {
+    expect((await service.api.send('GET', `/v1/runs?${query}`)).body).toMatchObject({ status: 400, detail });
+  });
+
+  test.each([
+    ['', accounts(1), '-k is `key`.'],
+    ['&key=nr', accounts(1), '--rename is `rename`, --delimiter is `delimiter` and --no-header is `header=false`.'],
+    ['&key=id', 'id,plan\n1,a\n1,b\n', '--on-bad-record is `onBadRecord`.'],
+  ])('advice that names options also names their parameters (%#)', async (query, body, advice) => {
+    const api = newClient(service);
+    const reply = await api.send('POST', `${await api.run()}/find-changes?collection=c${query}`, { body });
+    expect(reply.body.hint).toContain(`In a request's query, ${advice}`);
   });
 
   test('an unknown route or method is a problem document too', async () => {

@@ -155,7 +155,20 @@ function extractContract(connect: () => Client) {
     await api.post(`${run}/filter-changes`, { collection: 'c', items: [item(1)] });
     const ofItems = { collection: 'c', failed: [{ key: 1 }] };
     expectProblem(await api.send('POST', `${run}/commit`, { json: ofItems }), 400, 'BAD_REQUEST');
+    expectProblem(await api.send('GET', `${run}/changes?collection=c`), 400, 'BAD_REQUEST');
     expect((await api.get(run)).collections).toMatchObject([{ committed: 0 }, { committed: 0 }]);
+  });
+
+  test.each([
+    ['whose answer was lost', accounts(3)],
+    ['that was refused', 'id,plan\n1,a\n1,b\n'],
+  ])('an upload %s can be repeated in the same run', async (_, first) => {
+    const api = connect();
+    const [run, query] = [await api.run(), { collection: 'accounts', key: 'id' }];
+    for (const body of [first, accounts(3)]) await api.send('POST', `${run}/find-changes`, { query, body });
+    expect(ids(await api.pages(`${run}/changes`, 'changes'))).toEqual(['1', '2', '3']);
+    expect(await api.post(`${run}/commit`)).toMatchObject({ status: 'committed', committed: 3 });
+    expect(await api.post(`${run}/end`)).toMatchObject({ status: 'committed', collections: [{ committed: 3 }] });
   });
 
   test('an empty list of keys commits nothing', async () => {
@@ -222,8 +235,11 @@ function approvalContract(connect: () => Client) {
   test('a held run releases nothing until it is approved', async () => {
     const api = connect();
     const run = await heldRun(api);
-    expectProblem(await api.send('GET', `${run}/changes`), 409, 'RUN_HELD');
-    expectProblem(await api.send('POST', `${run}/commit`), 409, 'RUN_HELD');
+    const fetched = await api.send('GET', `${run}/changes`);
+    expectProblem(fetched, 409, 'RUN_HELD');
+    expect(fetched.body.hint).toContain(`POST ${run}/approve`);
+    for (const json of [{}, { keys: [] }, { keys: [2] }])
+      expectProblem(await api.send('POST', `${run}/commit`, { json }), 409, 'RUN_HELD');
     expect(await api.pages(`${run}/preview`, 'changes')).toHaveLength(19);
     expect((await api.get('/v1/runs', { status: 'held' })).runs).toMatchObject([{ run: run.split('/').at(-1) }]);
 

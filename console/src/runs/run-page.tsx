@@ -25,7 +25,8 @@ export function RunPage(): ReactNode {
   const { params } = usePlace();
   const load = useQuery<Run>(runPath(params.run!), {}, ({ status, kind }) => status === 'open' && kind === 'pipeline');
   const run = load.data;
-  const summaries = run?.collections ?? [];
+  // If the run went over a collection twice, the service shows the changes of the last time.
+  const summaries = [...new Map(run?.collections.map((summary) => [summary.collection, summary])).values()];
   const summary =
     summaries.find(({ collection }) => collection === params.collection) ??
     summaries.find(awaitsApproval) ??
@@ -42,7 +43,7 @@ export function RunPage(): ReactNode {
           <>
             <Outcome run={run} summary={summary} />
             {run.report && <RunReport report={run.report} />}
-            {summaries.length > 1 && <CollectionTabs run={run} shown={summary} />}
+            {summaries.length > 1 && <CollectionTabs summaries={summaries} shown={summary} />}
             {summary ? <RunChanges summary={summary} /> : !run.report && <NothingStaged />}
           </>
         )}
@@ -110,15 +111,15 @@ function Outcome({ run, summary }: { run: Run; summary: Summary | undefined }): 
   );
 }
 
-function CollectionTabs({ run, shown }: { run: Run; shown: Summary | undefined }): ReactNode {
+function CollectionTabs({ summaries, shown }: { summaries: Summary[]; shown: Summary | undefined }): ReactNode {
   return (
     <nav className="chips" aria-label="Collection">
       <span className="soft">Collections</span>
-      {run.collections.map((summary) => (
+      {summaries.map((summary) => (
         <a
           key={summary.collection}
           className="chip"
-          href={linkTo('run', { run: run.run, collection: summary.collection })}
+          href={linkTo('run', { run: summary.run, collection: summary.collection })}
           aria-current={summary === shown}
         >
           <span className="clip">{visible(summary.collection)}</span> <b>{count(totalOf(summary))}</b>

@@ -33,6 +33,12 @@ function statusOfRun(row: RunRow, summaries: readonly Summary[], died: boolean):
   return GRAVITY.find((status) => statuses.includes(status))!;
 }
 
+/** An upload that came to nothing, and that its client repeated in the same run, says nothing about the run. */
+function wasRetried(summary: Summary, all: readonly Summary[]): boolean {
+  const isVoid = summary.committed === 0 && (summary.status === 'failed' || summary.status === 'superseded');
+  return isVoid && all.findLast(({ collection }) => collection === summary.collection) !== summary;
+}
+
 async function viewsOf(sql: Sql, host: Host, rows: readonly RunRow[]): Promise<RunView[]> {
   const found = await parts.allIn(
     sql,
@@ -43,7 +49,8 @@ async function viewsOf(sql: Sql, host: Host, rows: readonly RunRow[]): Promise<R
   const names = new Map(owners.map((collection) => [collection.id, nameOf(collection)]));
   return rows.map((row) => {
     const own = found.filter(({ run, kind }) => run === row.id && kind !== 'lease').sort((a, b) => a.id - b.id);
-    const summaries = own.map((part) => summaryOf(part, row.label, names.get(part.collection)!));
+    const all = own.map((part) => summaryOf(part, row.label, names.get(part.collection)!));
+    const summaries = row.kind === 'service' ? all.filter((summary) => !wasRetried(summary, all)) : all;
     const died = row.holder !== null && host.isDead(row.holder);
     const status = statusOfRun(row, summaries, died);
     const problem: Problem | undefined = row.problem

@@ -1,10 +1,11 @@
 import { z } from '@hono/zod-openapi';
-import type { EngineRun } from '../../changes/engine.ts';
+import type { ChangeSet, EngineRun } from '../../changes/engine.ts';
 import { recordKeyFields } from '../../changes/keys.ts';
 import type { FindOptions } from '../../changes/options.ts';
 import type { Summary } from '../../core/change.ts';
 import { codeOf, DeltamarkError, kindOf } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
+import { listOf, quote } from '../../core/text.ts';
 import type { Value } from '../../core/value.ts';
 import { refusal } from '../refusal.ts';
 import { defineRoute, withRun } from '../route.ts';
@@ -86,10 +87,10 @@ export const extractRoutes = [
     reply: changePage,
     handle: ({ engine, run, query }) =>
       withRun(engine, run, async (open) => {
-        const changes = await open.changes(query.collection);
+        const changes = await extractChanges(open, query.collection, 'The route');
         if (changes.summary.status !== 'planned') return changes.releasePage(query);
         throw new DeltamarkError('RUN_HELD', `Run ${run} is a plan, and waits for approval.`, {
-          hint: `Look at it with GET /v1/runs/${run}/preview, then POST /v1/runs/${run}/approve or /discard.`,
+          hint: 'Nothing is released until then.',
         });
       }),
   }),
@@ -115,10 +116,26 @@ export const extractRoutes = [
         const named = collection ?? (await summaryOf(open, undefined)).collection;
         if (failed?.length) await recordFailures(open, named, failed, keys ?? []);
         await (keys ? open.commitKeys(named, keys) : open.commitAll(named));
-        return summaryOf(open, named);
+        const after = await summaryOf(open, named);
+        // An empty list of keys has not made the run refuse; asking for its changes does.
+        if (after.status === 'held' || after.status === 'superseded') await open.changes(named);
+        return after;
       }),
   }),
 ];
+
+/** `asker` is what has no meaning for items. */
+function extractChanges(run: EngineRun, collection: string | undefined, asker: string): Promise<ChangeSet> {
+  return run.changes(collection).catch(async (error) => {
+    if (codeOf(error) !== 'NOT_STAGED') throw error;
+    await summaryOf(run, collection);
+    throw refusal(
+      'BAD_REQUEST',
+      `${asker} is for the changes of an extract, and this collection holds items.`,
+      'filter-changes returns the changed items. Commit those that were delivered, and the others are returned again.',
+    );
+  });
+}
 
 async function recordFailures(
   run: EngineRun,
@@ -126,12 +143,7 @@ async function recordFailures(
   failed: readonly z.output<typeof failure>[],
   delivered: readonly Value[],
 ): Promise<void> {
-  const changes = await run.changes(collection).catch(async (error) => {
-    if (codeOf(error) !== 'NOT_STAGED') throw error;
-    await summaryOf(run, collection);
-    const hint = 'For items, name those that were delivered in "keys". The others are returned again.';
-    throw refusal('BAD_REQUEST', '"failed" is for the changes of an extract, and this collection holds items.', hint);
-  });
+  const changes = await extractChanges(run, collection, '"failed"');
   const identity = (given: Value): string =>
     JSON.stringify(Object.values(recordKeyFields(given, changes.listing.key)).map(keyPartText));
   const committing = new Set(delivered.map(identity));
@@ -161,11 +173,14 @@ function findOptionsOf(query: z.output<typeof findQuery>): FindOptions {
   };
 }
 
+/** A collection that was uploaded again, as by a client that retries, is represented by its last upload. */
 async function summaryOf(run: EngineRun, collection: string | undefined): Promise<Summary> {
   const found = (await run.summaries()).filter((one) => collection === undefined || one.collection === collection);
-  if (found.length === 1) return found[0]!;
-  if (found.length > 1) {
-    throw new DeltamarkError('USAGE', `Run ${run.id} has several collections.`, { hint: 'Name one in "collection".' });
+  const names = [...new Set(found.map((one) => one.collection))];
+  if (names.length === 1) return found.at(-1)!;
+  if (names.length > 1) {
+    const listed = listOf(names.map((name) => quote(name)));
+    throw new DeltamarkError('USAGE', `Run ${run.id} has changes in ${listed}.`, { hint: 'Name one in "collection".' });
   }
   throw new DeltamarkError('NOT_STAGED', `Run ${run.id} has staged nothing there.`, {
     hint: 'Check "collection", and call find-changes or filter-changes first.',

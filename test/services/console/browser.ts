@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import axe from 'axe-core';
 import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
@@ -9,10 +10,6 @@ export const NARROW = { width: 375, height: 800 };
 
 const PATIENCE_MS = 20_000;
 
-export function launchBrowser() {
-  return chromium.launch({ executablePath: findProgram('chromium', { install: 'apt-get install chromium' }) });
-}
-
 /**
  * A browser for the tests of one file. `open` gives a page with storage of its own, and fails the test if the page
  * throws, breaks the content security policy, or tries to reach anything but the service.
@@ -20,7 +17,8 @@ export function launchBrowser() {
 export function sharedBrowser(service: { url: string }) {
   let browser: Browser;
   beforeAll(async () => {
-    browser = await launchBrowser();
+    const executablePath = findProgram('chromium', { install: 'apt-get install chromium' });
+    browser = await chromium.launch({ executablePath });
   });
   afterAll(() => browser?.close());
 
@@ -78,6 +76,16 @@ export async function confirm(page: Page, name: string, within: Locator = page.g
 
 export function csvFile(name: string, text: string) {
   return { name, mimeType: 'text/csv', buffer: Buffer.from(text) };
+}
+
+/** In light and in dark, if `DELTAMARK_SCREENSHOTS` names a folder for them. */
+export async function saveScreenshots(page: Page, name: string) {
+  const dir = process.env.DELTAMARK_SCREENSHOTS;
+  if (!dir) return;
+  for (const colorScheme of ['dark', 'light'] as const) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({ path: join(dir, `${name}-${colorScheme}.png`), animations: 'disabled' });
+  }
 }
 
 /** What axe finds wrong with the page, however minor. */

@@ -9,9 +9,11 @@ import {
   expectText,
   expectTexts,
   NARROW,
+  saveScreenshots,
   sharedBrowser,
   view,
   visit,
+  WIDE,
 } from './browser.ts';
 import { fillLedger, runPipeline, writeOrders, writePipelines } from './sample-ledger.ts';
 import { tour } from './tour.ts';
@@ -22,7 +24,7 @@ let runs: Awaited<ReturnType<typeof fillLedger>>;
 
 beforeAll(async () => {
   Object.assign(service, await launchService(dir, writePipelines(dir)));
-  runs = await fillLedger(service.api, 4);
+  runs = await fillLedger(service.api, 14);
 });
 afterAll(async () => {
   await service.stop?.('SIGKILL');
@@ -43,8 +45,11 @@ describe('every view', { timeout: 240_000 }, () => {
     }
   });
 
-  test('fits a narrow screen', async () => {
-    const page = await open('', { viewport: NARROW });
+  test.each([
+    ['wide', WIDE],
+    ['narrow', NARROW],
+  ])('fits a %s screen', async (width, viewport) => {
+    const page = await open('', { viewport });
     for await (const name of tour(page, runs)) {
       const overflowing = await page.evaluate(() =>
         [...document.querySelectorAll('html, .card')]
@@ -52,6 +57,7 @@ describe('every view', { timeout: 240_000 }, () => {
           .map((box) => box.outerHTML.slice(0, 99)),
       );
       expect.soft(overflowing, name).toEqual([]);
+      await saveScreenshots(page, `${name}-${width}`);
     }
   });
 
