@@ -24,10 +24,10 @@ export async function validatePipeline(
 /** Rejects with every problem, as `INVALID_CONFIG`. A plan that lacks what is `missing` cannot be run. */
 export async function loadPipeline(
   path: string,
-  options: ValidateOptions,
+  options: ValidateOptions & { spread?: boolean },
   missing: Loading['missing'] = 'error',
 ): Promise<Loaded> {
-  const loading = loadingOf(options, missing);
+  const loading = loadingOf(options, missing, options.spread);
   return { plan: await new Loader(loading).load(path), secrets: loading.secrets };
 }
 

@@ -58,6 +58,8 @@ export interface ConnectorDefinition<
   readonly methods: Methods;
   /** What every connection offers, so that a pipeline can be checked without opening one. */
   readonly capabilities?: readonly (keyof Capabilities)[];
+  /** Why only workers on one machine can use it, if that is so. */
+  readonly local?: string;
   /** What `DestinationTarget.options` may hold. Without it, nothing. */
   readonly destinationOptions?: z.ZodType;
   /** Imports the driver. It need not connect: an unreachable system may show only at the first call. */

@@ -41,6 +41,11 @@ export function refusal(message: string, hint: string): ConnectorError {
   return new ConnectorError('refused', message, { hint });
 }
 
+/** A refusal that any other record with the same fields would get too. */
+export function misfit(message: string, hint: string): ConnectorError {
+  return new ConnectorError('refused', message, { hint, details: { misfit: true } });
+}
+
 /** Whether one record is the cause, so that others may still succeed. */
 export function blamesRecord(error: unknown): error is ConnectorError {
   return error instanceof ConnectorError && ['refused', 'duplicate', 'gone'].includes(error.failure);

@@ -114,7 +114,8 @@ function kindOf(value: unknown): string {
   return KINDS[Array.isArray(value) ? 'array' : typeof value] ?? typeof value;
 }
 
-function keysAt(schema: z.ZodType, path: Path): string[] {
+/** The keys that `schema` allows in the map at `path`. */
+export function keysAt(schema: z.ZodType, path: Path): string[] {
   type Node = z.core.JSONSchema.BaseSchema;
   const options = (node: unknown): Node[] => {
     if (typeof node !== 'object' || node === null) return [];

@@ -45,6 +45,8 @@ export interface Plan extends Omit<PipelineOutline, 'steps'> {
   readonly directory: string;
   readonly slots: readonly PlannedSlot[];
   readonly steps: readonly PlannedStep[];
+  /** A step that cannot be spread over machines, here or in a pipeline that is known to be called. */
+  readonly local: PlannedStep | undefined;
   /** The plan of a pipeline that this one calls, by the path that it gives. Rejects if that file has problems. */
   called(path: string): Promise<Plan>;
 }

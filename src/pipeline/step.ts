@@ -108,6 +108,8 @@ export interface ExpressionFunction {
 /** Reports what is wrong with a step before anything runs. `path` leads to the place within `config`. */
 export interface CheckContext {
   problem(path: readonly string[], message: string): void;
+  /** The pipeline is to run on workers. */
+  readonly spread: boolean;
   /** Reports a slot that the pipeline lacks. Gives the slot's connector, where that is known. */
   connector(path: readonly string[], name: unknown): ConnectorDefinition | undefined;
   /** Whether `config` has a value at this path, be it known or not. True also where that cannot be told. */

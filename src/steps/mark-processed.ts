@@ -33,7 +33,8 @@ export const markProcessed = defineStep({
   description:
     'With nothing to write it makes no call. The item fails, and nothing changes, if the key is missing or null, or ' +
     'if no row or several rows match. Where `key` is left out and a reply has replaced the item, so that its ' +
-    '`key_column` is no longer that of the row it was read from, the item fails too: pass `"key": $source.id`.',
+    '`key_column` is no longer that of the row it was read from, the item fails too: pass `"key": $source.id`. ' +
+    'If the first marks name a table or column that is not there, the run stops.',
   config: markSettings,
   examples: [
     `- type: mark_processed
@@ -47,9 +48,18 @@ export const markProcessed = defineStep({
   check: (known, context) => checkMark(known, context),
   create(context) {
     const mark = createMarker(context);
+    let hasMarked = false;
     return {
       async run(item, settings) {
-        if (await mark(item, settings)) context.count('marked');
+        try {
+          if (!(await mark(item, settings))) return;
+        } catch (error) {
+          if (hasMarked || !(error instanceof DeltamarkError) || !error.details.misfit) throw error;
+          // Going on would deliver every item, mark none, and so deliver them all again next time.
+          throw item.stopRun(new DeltamarkError('INVALID_CONFIG', error.message, { hint: error.hint }));
+        }
+        hasMarked = true;
+        context.count('marked');
       },
     };
   },

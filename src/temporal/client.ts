@@ -98,12 +98,17 @@ export class TemporalLauncher {
     if (!(await this.start({ ...start, runId }))) throw runningAlready(name);
     const first = this.#started.get(name);
     const workflowId = workflowIdOf({ ...this.#place, name });
-    // A cancellation that does not arrive leaves the run working, and this call following it.
-    const cancel = (): void =>
-      void this.#client.workflow
-        .getHandle(workflowId, undefined, { firstExecutionRunId: first })
-        .cancel()
-        .catch(() => {});
+    const tell = (code: string, message: string): void =>
+      onEvent({ pipeline: name, type: 'notice', notice: { code, message } });
+    const cancel = (): void => {
+      const handle = this.#client.workflow.getHandle(workflowId, undefined, { firstExecutionRunId: first });
+      handle.cancel().then(
+        () => tell('CANCELLING', 'The workers are stopping. They do so also if a second Ctrl-C ends this command.'),
+        (error) =>
+          error instanceof WorkflowNotFoundError ||
+          tell('NOT_CANCELLED', `The run goes on. ${temporalFailure(this.#settings, error).message}`),
+      );
+    };
     if (signal.aborted) cancel();
     signal.addEventListener('abort', cancel);
     try {
@@ -111,7 +116,7 @@ export class TemporalLauncher {
       ended.catch(() => {});
       if (!(await this.#hasWorkers())) {
         const message = `No worker has asked for the task queue ${quote(this.#settings.taskQueue)} lately. The run waits for one: deltamark worker`;
-        onEvent({ pipeline: name, type: 'notice', notice: { code: 'NO_WORKER', message } });
+        tell('NO_WORKER', message);
       }
       return await watchRun(this.#engine, runId, ended, onEvent);
     } finally {

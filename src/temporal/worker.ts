@@ -15,6 +15,7 @@ export interface WorkerOptions {
   /** Stops the worker: it lets the items under way end, and hands the rest of its batches back. */
   readonly signal: AbortSignal;
   onReady(): void;
+  onStopping(): void;
   onEvent(order: Order, event: PipelineEvent): void;
   /** A warning or an error of the SDK. */
   onTrouble(message: string, cause: unknown): void;
@@ -51,6 +52,7 @@ export async function runWorker(engine: Engine, settings: TemporalSettings, opti
     await worker.runUntil(async () => {
       options.onReady();
       if (!signal.aborted) await new Promise((resolve) => signal.addEventListener('abort', resolve));
+      options.onStopping();
     });
   } catch (error) {
     throw temporalFailure(settings, error);

@@ -65,6 +65,19 @@ test('a missing, null, unknown or ambiguous key fails its item alone', async () 
   expect(db.rows(MARKED)).toEqual([[10]]);
 });
 
+test.each([
+  [{ table: 'contact', fields: { synced: true } }, 'There is no table "contact"'],
+  [{ fields: { syncd: true } }, 'has no column "syncd"'],
+  [{ key_column: 'cod', key: 'c', fields: { synced: true } }, 'has no column "cod"'],
+  [{ unset: ['team'] }, '`unset` removes fields from documents'],
+])('%j stops the run, rather than have every item delivered and none marked', async (config, message) => {
+  const { run } = await setUp();
+  const rows = items(Array.from({ length: 3000 }, () => ({ id: 3 })));
+  const { problem, counts } = await run([rows, collect, mark(config)]);
+  expect(problem).toMatchObject({ code: 'INVALID_CONFIG', message: expect.stringContaining(message) });
+  expect(counts('collect').in).toBeLessThan(3000);
+});
+
 test('another kind of connector is refused, before the run if its name is known by then', async () => {
   const { run, api } = await setUp();
   await api();

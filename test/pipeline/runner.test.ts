@@ -48,6 +48,13 @@ describe('items', () => {
     ]);
   });
 
+  test('steps of one type that have no name are told apart', async () => {
+    const { run } = await project();
+    const transform = (config) => ({ type: 'transform', config });
+    const { failures } = await run([items([1]), transform('input'), transform('$error("No")')]);
+    expect(failures).toMatchObject([{ step: 'transform_2' }]);
+  });
+
   test('a failure of the first step fails the run', async () => {
     const { run, ledger } = await project();
     const result = await run([{ type: 'read', config: { path: 'absent.csv' } }, collect]);

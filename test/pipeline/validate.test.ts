@@ -42,7 +42,19 @@ test.each([
   ['steps: [{ type: transform }]', 'must be a JSONata expression'],
   ['steps: [{ type: transform, config: "1 +" }]', 'not valid JSONata'],
   ['steps: [{ type: transform, config: "input.id = 7300000000000000001" }]', 'would round'],
-  ['steps: [{ type: filter, config: { condition: input.a } }]', 'would let every item pass'],
+  ['steps: [{ type: filter, config: input.a == 1 }]', 'Write = for ==.'],
+  ['steps: [{ type: filter, config: input.a !== 1 }]', 'Write != for !==.'],
+  ['steps: [{ type: filter, config: input.a && input.b }]', 'Write and for &&.'],
+  ['steps: [{ type: filter, config: input.a || input.b }]', 'Write or for ||.'],
+  ['steps: [{ type: filter, config: input.a <> 1 }]', 'Write != for <>.'],
+  ['steps: [{ type: log, message: Hello }]', '"message" belongs under "config"'],
+  ['steps: [{ type: transform, config: { "id": input.id } }]', 'looks like an expression'],
+  ['steps: [{ type: filter_changes, config: { collection: c, key: $source.id } }]', 'looks like an expression'],
+  ['steps: [{ type: log, config: { data: { ids: [$string(input.id)] } } }]', 'looks like an expression'],
+  ['steps: [{ type: log, config: { data: input } }]', 'looks like an expression'],
+  ['steps: [{ type: log, config: { message: "Sent {{ input.id }}" } }]', 'looks like an expression'],
+  [`steps: [{ type: log, config: { message: "Since \${DAY}" } }]`, 'Variables are replaced only'],
+  ['steps: [{ type: filter, config: { condition: active } }]', 'would let every item pass'],
   ['steps: [{ type: filter_changes, config: { collection: c } }]', '"key" is required'],
   ['steps: [{ type: call_pipeline, config: { path: absent.yaml } }]', 'There is no file'],
   ['steps: [{ type: find_changes, config: { collection: c, key: id } }]', 'needs a step before it'],
@@ -64,6 +76,15 @@ test.each([
   ],
 ])('%j: %s', async (yaml, message) => {
   expect(await problemsOf(yaml)).toEqual([expect.stringContaining(message)]);
+});
+
+test('a name or a text that only resembles an expression is fine', async () => {
+  const steps = [
+    { type: 'read', config: { path: ['input.csv'], profile: 'input.yaml' } },
+    { type: 'call_method', config: { connector: 'db', method: 'select', args: { table: 'input.orders' } } },
+    { type: 'log', config: { message: 'Read the input.', data: { direction: 'input', price: '$5 (net)' } } },
+  ];
+  expect(await problemsOf(`${SLOT}steps: ${JSON.stringify(steps)}`)).toEqual([]);
 });
 
 test('a called pipeline is checked too', async () => {
@@ -94,5 +115,12 @@ test('steps that cannot be spread over machines are reported on request', async 
   expect(await problemsOf(yaml, { spread: true })).toEqual([
     expect.stringMatching(/^3:11 warning: .* spread over machines, since a comparison with "previous"/),
     expect.stringMatching(/^4:11 warning: .* spread over machines, since its file/),
+  ]);
+});
+
+test('so are a SQLite file, and standard input', async () => {
+  expect(await problemsOf(`${SLOT}steps: [{ type: read, config: { path: "-" } }]`, { spread: true })).toEqual([
+    expect.stringContaining('warning: Only workers on one machine can use "db"'),
+    '2:39 A worker cannot use "-". Name a file.',
   ]);
 });

@@ -59,7 +59,7 @@ async function start(path: string, flags: Flags, signal: AbortSignal): Promise<P
   // A dry run stores nothing that workers could share.
   const spread = dryRun ? undefined : temporal;
   // Workers have their own variables, and perhaps their own connectors.
-  const loaded = await loadPipeline(path, { connectors }, spread ? 'warning' : 'error');
+  const loaded = await loadPipeline(path, { connectors, spread: spread !== undefined }, spread ? 'warning' : 'error');
   const { name } = loaded.plan;
   const view = new PipelineView(name, flags.verbose === true);
   const summary = await withEngine(flags, { create: dryRun ? 'in-memory' : apply === undefined }, async (engine) => {

@@ -54,6 +54,7 @@ async function work(flags: Flags): Promise<void> {
         connectors: connectors && resolve(connectors),
         signal,
         onReady: () => log.info({ address: settings.address, taskQueue: settings.taskQueue, slots }, 'ready'),
+        onStopping: () => log.info('stopping'),
         onTrouble: (message, cause) => log.warn(cause ? { reason: messageOf(cause) } : {}, message),
         onEvent({ run, environment }, event) {
           const where = { environment, run, pipeline: event.pipeline };

@@ -1,5 +1,5 @@
 import { didYouMean, listOf, quote } from '../../core/text.ts';
-import { refusal } from '../database-failure.ts';
+import { misfit } from '../database-failure.ts';
 import type { Column, Description, Dialect, Session } from './driver.ts';
 
 /** A table or view as the database describes it. Only names that it reported or confirmed get into SQL. */
@@ -40,7 +40,7 @@ export class Table {
     const column = this.find(name);
     if (column) return column;
     const names = [...this.#columns.values()].filter((other) => !other.hidden).map((other) => other.name);
-    throw refusal(
+    throw misfit(
       `The table ${quote(this.name)} has no column ${quote(name)}.`,
       `${didYouMean(name, names)}Its columns are ${listOf(names.map((other) => quote(other)))}.`,
     );
@@ -55,7 +55,7 @@ export async function describeTable(session: Session, dialect: Dialect, name: st
     const description = await session.describe(reading);
     if (description.columns.length > 0) return new Table(name, reading.map(dialect.quote).join('.'), description);
   }
-  throw refusal(
+  throw misfit(
     `There is no table ${quote(name)}.`,
     'Check its spelling and letter case. Write it without quotes, and as SCHEMA.TABLE if it is in another schema.',
   );

@@ -2,7 +2,7 @@ import { quote } from '../../core/text.ts';
 import { backoffMs, wait } from '../backoff.ts';
 import type { CallContext, Mark, WriteBack } from '../capabilities.ts';
 import type { ConnectorError } from '../connector-error.ts';
-import { blamesRecord, Conflict, refusal } from '../database-failure.ts';
+import { blamesRecord, Conflict, misfit } from '../database-failure.ts';
 import { nullKey } from '../key-errors.ts';
 import type { SqlDatabase } from './database.ts';
 import type { Session } from './driver.ts';
@@ -52,7 +52,7 @@ export function sqlWriteBack(database: SqlDatabase): WriteBack {
 function problemOf(mark: Mark): Outcome {
   if (mark.key === null || mark.key === undefined) return nullKey(mark);
   if (!mark.unset?.length) return undefined;
-  return refusal(
+  return misfit(
     `\`unset\` removes fields from documents, and ${quote(mark.table)} is a table.`,
     'To empty a column, set it to null in `fields`.',
   );

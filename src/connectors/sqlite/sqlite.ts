@@ -12,6 +12,7 @@ export const sqlite = defineConnector({
   }),
   examples: [{ path: 'crm.db' }],
   methods: sqlMethods,
+  local: 'a SQLite file cannot be shared between machines',
   capabilities: ['writeBack', 'destination'],
   async open(settings, context) {
     const [{ sqlConnection }, { sqliteDriver }] = await Promise.all([

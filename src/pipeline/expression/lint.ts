@@ -11,6 +11,7 @@ export interface Slip {
 }
 
 const BESIDE_THE_ITEM = ['change', 'source', 'error'];
+const OPERATORS = { '!==': '!=', '==': '=', '&&': 'and', '||': 'or', '<>': '!=' };
 /** Only for suggestions. Whether a name exists is JSONata's to say. */
 const COMMON =
   'string number boolean uppercase lowercase trim substring replace split join contains exists count sum map filter merge lookup now not keys length round'.split(
@@ -24,6 +25,13 @@ export async function slipsIn(root: Syntax, text: string, functions: readonly st
     ...fieldsOfNothing(root),
     ...nodes.flatMap((node) => [...roundedNumber(node, text), ...doubleCall(node)]),
   ];
+}
+
+/** What to write instead, if the parser stopped at an operator of another language. */
+export function syntaxAdvice(text: string, position: number): string {
+  const near = text.slice(Math.max(0, position - 2), position + 1);
+  const [foreign, own] = Object.entries(OPERATORS).find(([operator]) => near.includes(operator)) ?? [];
+  return foreign ? `Write ${own} for ${foreign}.` : '';
 }
 
 async function unknownNames(nodes: Syntax[], functions: readonly string[]): Promise<Slip[]> {

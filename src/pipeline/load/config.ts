@@ -2,13 +2,14 @@ import type { ConnectorDefinition } from '../../connectors/connector.ts';
 import { isJsonObject } from '../../connectors/json.ts';
 import { type Fields, isFields, type Value } from '../../core/value.ts';
 import { Expression } from '../expression/expression.ts';
-import { slipsIn } from '../expression/lint.ts';
+import { slipsIn, syntaxAdvice } from '../expression/lint.ts';
 import { nodesOf, offsetOf, type Sketch, type Syntax, sketchOf } from '../expression/syntax.ts';
 import { type Path, valueAt } from '../issues.ts';
 import { unknownSlot } from '../method-call.ts';
 import { plainJson } from '../plain-json.ts';
 import type { PlannedStep } from '../plan.ts';
 import type { CheckContext, StepDefinition } from '../step.ts';
+import { unevaluatedIn } from './literals.ts';
 import type { Loading } from './loading.ts';
 import { certainIssues, sketchAt, startsWith } from './sketch-check.ts';
 import { expandVariables } from './variables.ts';
@@ -24,6 +25,8 @@ export interface Scope {
   readonly texts: Set<string>;
   /** Collects the pipeline files that are called. */
   readonly calls: { path: string; spot: Spot }[];
+  /** Counts the steps that have no name, by type. */
+  readonly unnamed: Map<string, number>;
   /** Is told why the step that is being checked cannot be spread over machines. */
   readonly keepLocal?: (reason: string) => void;
 }
@@ -44,7 +47,8 @@ export async function planConfig(
     expression = new Expression(config, { functions: scope.loading.functions, limitMs });
   } catch (error) {
     const { message, position = 1 } = error as { message: string; position?: number };
-    scope.file.report({ path: at, offset: Math.max(0, position - 1) }, `This is not valid JSONata: ${message}.`);
+    const told = `This is not valid JSONata: ${message}. ${syntaxAdvice(config, position)}`;
+    scope.file.report({ path: at, offset: Math.max(0, position - 1) }, told.trim());
     return { literal: undefined };
   }
   await checkExpression(expression.syntax, config, definition, at, scope);
@@ -74,6 +78,9 @@ function planLiteral(
     holes.push(...expanded.holes.map((hole) => [key, ...hole]));
   }
   const known = plainJson(value);
+  for (const { path, message } of unevaluatedIn(known)) {
+    if (!definition.expands?.includes(String(path[0]))) scope.file.report({ path: [...at, ...path] }, message);
+  }
   JSON.stringify(known, (_, member) => (typeof member === 'string' ? void scope.texts.add(member) : member));
   checkSketch({ known, holes }, definition, (path, atKey) => ({ path: [...at, ...path], atKey }), scope);
   const literal = definition.exactNumbers ? value : known;
@@ -115,6 +122,7 @@ function checkSketch(sketch: Sketch, definition: StepDefinition, locate: Locate,
 function checkContext(sketch: Sketch, locate: Locate, scope: Scope): CheckContext {
   const { file, slots, loading } = scope;
   return {
+    spread: loading.spread,
     problem: (path, message) => file.report(locate(path), message),
     connector(path, name) {
       if (typeof name !== 'string') return undefined;

@@ -26,7 +26,11 @@ export const pipelineForm = z.strictObject({
 });
 
 export const stepForm = z.strictObject({
-  name: z.string().min(1).optional().describe('Names the step in counts and failures. The default is its type.'),
+  name: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('Names the step in counts and failures. The default is its type, numbered from the second on.'),
   type: z.string().describe('Which step this is.'),
   description: z.string().optional().describe('What the step is for.'),
   config: z

@@ -5,7 +5,7 @@ import { toValue } from '../../core/serialize.ts';
 import { plural, quote } from '../../core/text.ts';
 import { type Fields, isFields } from '../../core/value.ts';
 import { explainIssues } from '../issues.ts';
-import type { Plan } from '../plan.ts';
+import type { Plan, PlannedStep } from '../plan.ts';
 import type { PipelineProblem } from '../summary.ts';
 import type { Scope } from './config.ts';
 import { pipelineForm } from './form.ts';
@@ -63,13 +63,14 @@ export class Loader {
     const inline = layersIn(file, ['connectors']);
     const layers = stackLayers(caller.inherited, inline, caller.given);
     const known = new Map([...layers].map(([name, stack]) => [name, definitionOf(stack, loading)]));
-    const scope: Scope = { file, loading, slots: known, texts: new Set(), calls: [] };
+    const scope: Scope = { file, loading, slots: known, texts: new Set(), calls: [], unnamed: new Map() };
     const steps = await planSteps(top.steps, ['steps'], scope);
     // A connectors file may serve many pipelines. What this one does not use need not be complete.
     const used = [...layers].filter(([name]) => inline.has(name) || scope.texts.has(name));
     const slots = used.flatMap(([name, stack]) => planSlot(name, stack, loading) ?? []);
     const schedule = await planSchedule(top.schedule, file);
     const chain = [...caller.chain, resolve(path)];
+    const { called, known: callees } = await this.#planCalls(scope, { inherited: layers, given: caller.given, chain });
     return {
       name: typeof top.name === 'string' ? top.name : parse(path).name,
       description: typeof top.description === 'string' ? top.description : undefined,
@@ -78,11 +79,12 @@ export class Loader {
       directory: file.directory,
       slots,
       steps,
-      called: await this.#planCalls(scope, { inherited: layers, given: caller.given, chain }),
+      local: firstLocal(steps) ?? callees.find(({ local }) => local)?.local,
+      called,
     };
   }
 
-  async #planCalls({ file, calls }: Scope, caller: Caller): Promise<Plan['called']> {
+  async #planCalls({ file, calls }: Scope, caller: Caller): Promise<{ called: Plan['called']; known: Plan[] }> {
     const locate = (path: string): string => (isAbsolute(path) ? path : join(dirname(file.name), path));
     const plans = new Map<string, Promise<Plan>>();
     for (const { path, spot } of calls) {
@@ -93,10 +95,11 @@ export class Loader {
         if (plan) plans.set(path, Promise.resolve(plan));
       }
     }
-    return (path) => {
+    const called: Plan['called'] = (path) => {
       if (!plans.has(path)) plans.set(path, this.#planLate(locate(path), caller));
       return plans.get(path)!;
     };
+    return { called, known: await Promise.all(plans.values()) };
   }
 
   /** A file whose name only a run can tell. */
@@ -128,6 +131,10 @@ function checkedTop(file: YamlFile): Fields | undefined {
   for (const issue of error ? explainIssues(error, pipelineForm, top, 'The pipeline') : [])
     file.report(issue, issue.message);
   return top;
+}
+
+function firstLocal(steps: readonly PlannedStep[]): PlannedStep | undefined {
+  return steps.map((step) => (step.local ? step : firstLocal(Object.values(step.branches).flat()))).find(Boolean);
 }
 
 function isError({ severity }: PipelineProblem): boolean {

@@ -66,6 +66,10 @@ export function planSlot(name: string, layers: readonly Layer[], loading: Loadin
     layers.findLast((layer) => Object.hasOwn(layer.settings, String(key)));
   const last = layers.at(-1)!;
 
+  if (definition.local && loading.spread) {
+    const message = `Only workers on one machine can use ${quote(name)}, since ${definition.local}.`;
+    last.file.report({ path: last.path }, message, 'warning');
+  }
   const parsed = definition.settings.safeParse(settings);
   // A relative path starts at the file that names it.
   const { directory } = (owner('path') ?? last).file;

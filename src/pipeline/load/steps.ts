@@ -1,6 +1,6 @@
 import { didYouMean, listOf, quote } from '../../core/text.ts';
 import { type Fields, isFields } from '../../core/value.ts';
-import { explainIssues, type Path } from '../issues.ts';
+import { explainIssues, keysAt, type Path } from '../issues.ts';
 import type { PlannedStep } from '../plan.ts';
 import type { StepDefinition } from '../step.ts';
 import { planConfig, type Scope } from './config.ts';
@@ -43,13 +43,27 @@ function misplacement(path: Path, earlier: readonly PlannedStep[]): string | und
   return undefined;
 }
 
+function settingsOf({ config }: StepDefinition): string[] {
+  return config ? keysAt(config, []) : [];
+}
+
+/** The second step of a type that has no name is `transform_2`, so that a failure says which one it was. */
+function defaultName(type: string, { unnamed }: Scope): string {
+  const count = (unnamed.get(type) ?? 0) + 1;
+  unnamed.set(type, count);
+  return count === 1 ? type : `${type}_${count}`;
+}
+
 async function planStep(step: Fields, definition: StepDefinition, at: Path, scope: Scope): Promise<PlannedStep> {
   const form = formOf(definition);
   const { error } = form.safeParse(step);
   for (const { path, atKey, message } of error ? explainIssues(error, form, step, 'The step') : []) {
-    scope.file.report({ path: [...at, ...path], atKey }, message);
+    const key = String(path[0]);
+    const isSetting = atKey && path.length === 1 && settingsOf(definition).includes(key);
+    scope.file.report({ path: [...at, ...path], atKey }, isSetting ? `${quote(key)} belongs under "config".` : message);
   }
   const shared = sharedKeys.safeParse(step).data ?? sharedKeys.parse({ type: definition.type });
+  const name = shared.name ?? defaultName(definition.type, scope);
   let { local } = definition;
   const keepLocal = (reason: string): void => {
     local = reason;
@@ -63,11 +77,11 @@ async function planStep(step: Fields, definition: StepDefinition, at: Path, scop
     scope.file.report({ path: [...at, 'type'] }, message, 'warning');
   }
   const branches: Record<string, PlannedStep[]> = {};
-  for (const name of Object.keys(BRANCHES[definition.kind ?? 'item'])) {
-    branches[name] = await planSteps(step[name], [...at, name], scope);
+  for (const branch of Object.keys(BRANCHES[definition.kind ?? 'item'])) {
+    branches[branch] = await planSteps(step[branch], [...at, branch], scope);
   }
   return {
-    name: shared.name ?? definition.type,
+    name,
     definition,
     config,
     local,

@@ -52,13 +52,13 @@ export function summaryOf(
 }
 
 function problemOf({ report, stop }: RunOutcome): Problem | undefined {
-  const { failed, waiting } = report.items;
+  const { done, failed, waiting } = report.items;
   const parts = [
     failed > 0 && `${plural(failed, 'item')} failed`,
     waiting > 0 && `${plural(waiting, 'item waits', 'items wait')} for a later run`,
   ].filter(Boolean);
   if (stop || parts.length === 0) return stop;
-  const hint = 'The others went through. Whatever was not marked or committed is offered again by the next run.';
+  const hint = `${done > 0 ? 'The others went through. ' : ''}Whatever was not marked or committed is offered again by the next run.`;
   return { code: 'ITEM_FAILED', message: `${parts.join(', and ')}.`, hint };
 }
 

@@ -1,10 +1,11 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import type { JsonObject } from '../../connectors/json.ts';
 import { isUrl } from '../../formats/input/open.ts';
 import { profileSchema } from '../../formats/profile-schema.ts';
 import { readRecords } from '../../formats/read-records.ts';
 import type { RecordSource } from '../../formats/source.ts';
-import type { StepContext } from '../../pipeline/step.ts';
+import type { CheckContext, StepContext } from '../../pipeline/step.ts';
 import { oneOrMore } from '../settings.ts';
 
 export const inputSettings = z.strictObject({
@@ -12,6 +13,11 @@ export const inputSettings = z.strictObject({
   profile: z.string().min(1).optional().describe('A profile file. The settings below win over it.'),
   ...profileSchema.shape,
 });
+
+/** A worker's standard input and output are not the command's. */
+export function checkPath({ path = [] }: JsonObject, context: CheckContext): void {
+  if (context.spread && [path].flat().includes('-')) context.problem(['path'], 'A worker cannot use "-". Name a file.');
+}
 
 const FILES_READ = Symbol('files read');
 

@@ -1,7 +1,7 @@
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { parseBatches } from '../../formats/parse-batches.ts';
 import { defineStep } from '../../pipeline/step.ts';
-import { inputSettings, sourceOf } from './input.ts';
+import { checkPath, inputSettings, sourceOf } from './input.ts';
 
 export const read = defineStep({
   type: 'read',
@@ -18,6 +18,7 @@ export const read = defineStep({
   ],
   expands: ['path'],
   tracksWrites: true,
+  check: checkPath,
   create: (context) => ({
     run(item, settings) {
       const reading = { key: [], limits: DEFAULT_LIMITS, signal: context.signal, notice() {}, progress() {} };

@@ -5,7 +5,7 @@ import { quote } from '../../core/text.ts';
 import { perName } from '../../pipeline/batcher.ts';
 import { defineStep } from '../../pipeline/step.ts';
 import { anyValue } from '../settings.ts';
-import { filesRead } from './input.ts';
+import { checkPath, filesRead } from './input.ts';
 import { ItemFile } from './item-file.ts';
 
 const FILES = Symbol('files written');
@@ -49,6 +49,7 @@ export const write = defineStep({
   exactNumbers: true,
   batches: true,
   tracksWrites: true,
+  check: checkPath,
   local: 'its file is on one machine',
   create(context, literal) {
     const files = context.shared(FILES, () => perName((path) => new ItemFile(path)), 'all-runs');

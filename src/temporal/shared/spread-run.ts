@@ -85,9 +85,9 @@ export class SpreadRun {
     return this.#engine.store.read(body);
   }
 
-  /** The writers of one run take turns. */
-  write<T>(body: (sql: Sql) => Promise<T>): Promise<T> {
-    return this.#engine.store.write({ lock: `spread ${this.id}` }, body);
+  /** Writers that name the same task take turns. */
+  write<T>(task: string, body: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.#engine.store.write({ lock: `spread ${this.id} ${task}` }, body);
   }
 
   async setStaging(sql: Sql, staging: Staging): Promise<void> {
@@ -96,6 +96,7 @@ export class SpreadRun {
 
   /** Adds what a task has come to. */
   async add(sql: Sql, outcome: RunOutcome): Promise<void> {
+    await sql.run('SELECT 1 FROM spread_runs WHERE id = ? FOR NO KEY UPDATE', this.id);
     const earlier = await this.#total(sql);
     const total = earlier ? addOutcomes(earlier, outcome) : outcome;
     await sql.run('UPDATE spread_runs SET outcome = ? WHERE id = ?', stringifyJson(total), this.id);
@@ -118,7 +119,7 @@ export class SpreadRun {
   }
 
   async remove(): Promise<void> {
-    await this.write((sql) => sql.run('DELETE FROM spread_runs WHERE id = ?', this.id));
+    await this.write('remove', (sql) => sql.run('DELETE FROM spread_runs WHERE id = ?', this.id));
   }
 
   async #total(sql: Sql): Promise<RunOutcome | undefined> {

@@ -73,7 +73,7 @@ export class Task {
   ): Promise<Task | { result: Result }> {
     for (; ; await wait(POLL_MS, signal)) {
       const claim = { holder: randomUUID(), at: performance.now() };
-      const found = await run.write(async (sql) => {
+      const found = await run.write(name, async (sql) => {
         await sql.run(
           'INSERT INTO spread_tasks (run, name, until_at) SELECT id, ?, 0 FROM spread_runs WHERE id = ? ON CONFLICT DO NOTHING',
           name,
@@ -111,7 +111,7 @@ export class Task {
       if (this.#nextSave === saving) this.#nextSave = undefined;
     };
     const saving: Promise<void> = this.#run
-      .write(async (sql) => {
+      .write(this.#name, async (sql) => {
         begun();
         const at = performance.now();
         await this.#update(
@@ -132,7 +132,7 @@ export class Task {
 
   /** Runs `body` as a transaction, unless another worker has the task. */
   write(body: (sql: Sql) => Promise<unknown>): Promise<void> {
-    return this.#run.write(async (sql) => {
+    return this.#run.write(this.#name, async (sql) => {
       await this.#update(sql, `until_at = ${NOW} + ?`, this.#leaseMs);
       await body(sql);
     });
@@ -144,7 +144,7 @@ export class Task {
     outcome: RunOutcome,
     alongside?: (sql: Sql) => Promise<void>,
   ): Promise<Result> {
-    await this.#run.write(async (sql) => {
+    await this.#run.write(this.#name, async (sql) => {
       await this.#update(sql, 'holder = NULL, checkpoint = NULL, result = ?', JSON.stringify(result));
       await this.#run.add(sql, outcome);
       await alongside?.(sql);
@@ -154,7 +154,7 @@ export class Task {
 
   /** Lets another worker go on at once. */
   handBack(): Promise<void> {
-    return this.#run.write((sql) =>
+    return this.#run.write(this.#name, (sql) =>
       this.#update(sql, 'holder = NULL, until_at = 0, checkpoint = ?', stringifyJson(this.checkpoint())),
     );
   }

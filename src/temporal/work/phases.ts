@@ -1,4 +1,3 @@
-import type { PlannedStep } from '../../pipeline/plan.ts';
 import type { Range } from '../order.ts';
 import { carriedOver, NO_OUTCOME } from '../shared/outcomes.ts';
 import { readItems, writeItems } from '../shared/spool.ts';
@@ -9,7 +8,7 @@ import { type Attempt, reportProgress, runPhase } from './attempt.ts';
 export async function stage(attempt: Attempt): Promise<{ total: number }> {
   const { session, spread, task } = attempt;
   const start = { value: spread.input, beside: {} };
-  const local = firstLocal(session.plan.steps);
+  const { local } = session.plan;
   let staging: Staging = { version: session.version };
   let total = 0;
   const outcome = await runPhase(attempt, {
@@ -61,8 +60,4 @@ export async function processBatch(attempt: Attempt, range: Range): Promise<{ st
 export async function finish(attempt: Attempt): Promise<null> {
   const outcome = await runPhase(attempt, { earlier: NO_OUTCOME, work: (_flow, activation) => activation.finish() });
   return attempt.task.complete(null, outcome);
-}
-
-function firstLocal(steps: readonly PlannedStep[]): PlannedStep | undefined {
-  return steps.map((step) => (step.local ? step : firstLocal(Object.values(step.branches).flat()))).find(Boolean);
 }

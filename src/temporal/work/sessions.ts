@@ -67,7 +67,7 @@ export class Sessions {
   }
 
   async #load(engine: Engine, { path, connectors, run, apply }: Order): Promise<Session> {
-    const loaded = await loadPipeline(path, { connectors: this.#connectors ?? connectors });
+    const loaded = await loadPipeline(path, { connectors: this.#connectors ?? connectors, spread: true });
     return {
       ...loaded,
       engine,
