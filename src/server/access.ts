@@ -1,12 +1,8 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Store } from '../ledger/store.ts';
-import { findToken, type Grant, hashSecret } from '../ledger/tokens.ts';
+import { findToken, hashSecret } from '../ledger/tokens.ts';
 import { Refusal, refusal, troubleOf } from './refusal.ts';
-import type { Route } from './route.ts';
-
-export interface Caller extends Grant {
-  id: string;
-}
+import type { Caller, Route } from './route.ts';
 
 const ADMINISTRATOR: Caller = { id: 'administrator', name: 'administrator', environment: null, access: 'write' };
 

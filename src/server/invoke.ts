@@ -1,9 +1,8 @@
 import { z } from '@hono/zod-openapi';
 import type { Engine } from '../changes/engine.ts';
 import { stringifyJson } from '../core/json.ts';
-import type { Caller } from './access.ts';
 import type { Payload } from './payload.ts';
-import type { Route, RouteRequest } from './route.ts';
+import type { Caller, Route, RouteRequest } from './route.ts';
 import { type QueryValues, readJsonBody, validate } from './validation.ts';
 
 /** A request that was let in, as plain data that can go to another thread. */

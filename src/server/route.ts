@@ -1,6 +1,6 @@
 import type { z } from '@hono/zod-openapi';
 import type { Engine, EngineRun } from '../changes/engine.ts';
-import type { Caller } from './access.ts';
+import type { Grant } from '../ledger/tokens.ts';
 import type { Payload } from './payload.ts';
 import { refusal } from './refusal.ts';
 import type { RunEvent } from './webhook.ts';
@@ -10,6 +10,10 @@ import type { RunEvent } from './webhook.ts';
  * have a thread apart from writes, which may have to wait for a scan's transaction.
  */
 export type Lane = 'main' | 'read' | 'write' | 'scan';
+
+export interface Caller extends Grant {
+  id: string;
+}
 
 export interface RouteRequest<Query, Body> {
   /** In the request's environment. */
