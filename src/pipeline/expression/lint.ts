@@ -29,7 +29,7 @@ export async function slipsIn(root: Syntax, text: string, functions: readonly st
 
 /** What to write instead, if the parser stopped at an operator of another language. */
 export function syntaxAdvice(text: string, position: number): string {
-  const near = text.slice(Math.max(0, position - 2), position + 1);
+  const near = text.slice(Math.max(0, position - 3), position + 1);
   const [foreign, own] = Object.entries(OPERATORS).find(([operator]) => near.includes(operator)) ?? [];
   return foreign ? `Write ${own} for ${foreign}.` : '';
 }

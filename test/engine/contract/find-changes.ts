@@ -299,7 +299,8 @@ export function findChangesContract(test) {
       const [first, second] = await Promise.all(
         ['c', 'd'].map((collection) => find(run, extract({ a: 1 }), { collection })),
       );
-      expect(await collect(first)).toEqual(await collect(first));
+      const [change] = await collect(first);
+      expect(await collect(first)).toEqual([{ ...change, inDoubt: true }]);
       await first.commitAll();
       await collect(second);
     });
