@@ -4,6 +4,8 @@ import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 /** The entry file of each kernel, and the module that it becomes. */
 const KERNELS = {
   'kernel/match/index.ts': 'src/ledger/match-kernel.generated.ts',
+  'kernel/table/index.ts': 'src/ledger/table-kernel.generated.ts',
+  'kernel/write/index.ts': 'src/output/write-kernel.generated.ts',
   'kernel/split/index.ts': 'src/formats/split-kernel.generated.ts',
   'kernel/scan/index.ts': 'src/formats/scan-kernel.generated.ts',
 };
@@ -19,7 +21,7 @@ for (const [entry, target] of Object.entries(KERNELS)) {
   if (!existsSync(entry) || (existsSync(target) && statSync(target).mtimeMs > newestSource)) continue;
   const { default: asc } = await import('assemblyscript/asc');
   let binary;
-  const flags = ['-O3', '--noAssert', '--runtime', 'stub', '--enable', 'simd', '--use', 'abort=', '-o', 'kernel.wasm'];
+  const flags = '-O3 --noAssert --runtime stub --enable simd --importMemory --use abort= -o kernel.wasm'.split(' ');
   const { error } = await asc.main([entry, ...flags], {
     stderr: process.stderr,
     writeFile: (_name, contents) => {

@@ -3,7 +3,7 @@
 const QUOTE: u8 = 0x22;
 
 /** The first `byte` in [at, end), or `end`. */
-function find(at: usize, end: usize, byte: u8): usize {
+export function find(at: usize, end: usize, byte: u8): usize {
   const wanted = i8x16.splat(byte);
   for (; at < end; at += 16) {
     const found = i8x16.bitmask(i8x16.eq(v128.load(at), wanted));
@@ -72,4 +72,36 @@ export function encodePlainKey(cells: usize, picked: usize, count: usize, out: u
     store<u8>(to++, 0xff);
   }
   return to - out === count ? 0 : to - 1 - out;
+}
+
+/** Where the cell that `cell` points at ends. */
+function endOf(cell: usize): usize {
+  return <usize>load<u32>(cell, 4) - 1;
+}
+
+export function sameCell(one: usize, other: usize): bool {
+  const a: usize = load<u32>(one);
+  const b: usize = load<u32>(other);
+  const length = inline.always(endOf(one)) - a;
+  if (length !== inline.always(endOf(other)) - b) return false;
+  for (let done: usize = 0; done < length; done += 16) {
+    const differing = i8x16.bitmask(i8x16.ne(v128.load(a + done), v128.load(b + done)));
+    if (differing !== 0) return done + ctz<i32>(differing) >= length;
+  }
+  return true;
+}
+
+/** Writes a cell's text without its quoting, and returns where that ends. */
+export function unquote(cell: usize, out: usize): usize {
+  let from: usize = load<u32>(cell);
+  const end = inline.always(endOf(cell));
+  if (from === end || load<u8>(from) !== QUOTE) {
+    for (let done: usize = 0; from + done < end; done += 16) v128.store(out + done, v128.load(from + done));
+    return out + end - from;
+  }
+  for (from++; from < end - 1; from++) {
+    if (load<u8>(from) === QUOTE) from++;
+    store<u8>(out++, load<u8>(from));
+  }
+  return out;
 }

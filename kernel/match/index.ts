@@ -1,9 +1,10 @@
 // Fingerprints and key digests, a batch at a time: a library call per record costs four times as much.
 // The caller lays out memory, and leaves 16 spare bytes after every area. `spans` holds offsets into `bytes`.
-import { encodePlainKey, joinCells, splitCells } from './cells';
+import { encodePlainKey, joinCells, sameCell, splitCells, unquote } from './cells';
 import { sipHash13 } from './siphash';
 
 export { checkVersions } from './checksum';
+export { packAdds } from './pack';
 export { sipHash13 };
 
 export function hashRecords(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
@@ -52,4 +53,27 @@ export function digestKeys(key: usize, bytes: usize, spans: usize, count: usize,
     sipHash13(key, scratch, length, out + i * 16);
     store<u32>(out + i * 16, length, 12);
   }
+}
+
+/**
+ * Compares the picked cells of the records [one, oneEnd) and [other, otherEnd). For each whose bytes differ, it appends
+ * both texts to the scratch area, and writes its column and where in that area each ends. Returns their number, or -1 if
+ * a record is irregular.
+ */
+export function compareCells(one: usize, oneEnd: usize, other: usize, otherEnd: usize, out: usize): i32 {
+  const otherCells = cells + 4 * (columns + 1);
+  if (!splitCells(one, oneEnd, delimiter, columns, cells)) return -1;
+  if (!splitCells(other, otherEnd, delimiter, columns, otherCells)) return -1;
+  let count = 0;
+  for (let i: usize = 0, text = scratch; i < pickedCount; i++) {
+    const column: usize = load<u32>(picked + i * 4);
+    if (inline.always(sameCell(cells + column * 4, otherCells + column * 4))) continue;
+    const result = out + 12 * count++;
+    store<u32>(result, column);
+    text = unquote(cells + column * 4, text);
+    store<u32>(result, text - scratch, 4);
+    text = unquote(otherCells + column * 4, text);
+    store<u32>(result, text - scratch, 8);
+  }
+  return count;
 }

@@ -4,6 +4,7 @@ import type { Value } from '../core/value.ts';
 import { readVersions } from '../ledger/blocks.ts';
 import { addressAt } from '../ledger/entries.ts';
 import type { FailureNote } from '../ledger/part-log.ts';
+import { idStemOf } from '../ledger/parts.ts';
 import { deliver } from './deliver.ts';
 import type { ChangeSet } from './engine.ts';
 import type { Feed } from './feed.ts';
@@ -12,7 +13,7 @@ import { findPage } from './pages.ts';
 import type { PartHandle } from './part-handle.ts';
 import type { DeliverOptions } from './public.ts';
 import { type Pace, Releaser } from './releaser.ts';
-import type { ChangeListing, StagedChange } from './staged-change.ts';
+import type { ChangeBatch, ChangeListing } from './staged-change.ts';
 import type { ChangePage, ChangeQuery } from './views.ts';
 
 const ONE_BY_ONE: Pace = { first: 1, most: 4096 };
@@ -53,11 +54,11 @@ export class StoredChanges<T> implements ChangeSet<T> {
     return summary.status === 'open' && this.#hasFailures ? { ...summary, status: 'undelivered' } : summary;
   }
 
-  preview(): AsyncIterable<StagedChange[]> {
+  preview(): AsyncIterable<ChangeBatch> {
     return this.#feed.preview();
   }
 
-  async *release({ from, to } = { from: 0, to: Number.POSITIVE_INFINITY }): AsyncGenerator<StagedChange[]> {
+  async *release({ from, to } = { from: 0, to: Number.POSITIVE_INFINITY }): AsyncGenerator<ChangeBatch> {
     if (this.#isPlan) return yield* this.#feed.preview(from, to);
     for await (const window of this.#releaser.windows(from, Math.min(to, this.#feed.shelf.total), IN_BULK)) {
       for await (const batch of this.#feed.read(window.indexes, window.doubted)) {
@@ -155,7 +156,7 @@ export class StoredChanges<T> implements ChangeSet<T> {
   }
 
   #indexIn(id: string): number | undefined {
-    const own = `${this.handle.part.prefix}-`;
+    const own = idStemOf(this.handle.part);
     return id.startsWith(own) ? Number(id.slice(own.length)) : this.#retried.get(id);
   }
 

@@ -4,7 +4,7 @@ import type { Context } from '../ledger/context.ts';
 import type { Sql, Store } from '../ledger/store.ts';
 import type { FindOptions } from './options.ts';
 import type { Changes, Ledger, Records, Run } from './public.ts';
-import type { ChangeListing, StagedChange } from './staged-change.ts';
+import type { ChangeBatch, ChangeListing } from './staged-change.ts';
 import type {
   ChangePage,
   ChangeQuery,
@@ -24,12 +24,12 @@ import type {
 export interface ChangeFeed {
   readonly listing: ChangeListing;
   /** Hands out the changes without releasing them. */
-  preview(): AsyncIterable<StagedChange[]>;
+  preview(): AsyncIterable<ChangeBatch>;
 }
 
 export interface ChangeSet<T = Fields> extends Changes<T>, ChangeFeed {
   /** Records each batch as released before handing it out. For a plan or a dry run it is `preview`. */
-  release(range?: { from: number; to: number }): AsyncIterable<StagedChange[]>;
+  release(range?: { from: number; to: number }): AsyncIterable<ChangeBatch>;
   /** Ranges lie between 0 and this. It may exceed the number of changes. */
   readonly positions: number;
   /** Iterates over a range: releases one change at a time, and recalls what was not handed out. */

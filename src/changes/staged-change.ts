@@ -1,7 +1,8 @@
 import type { Change, Findings, Op } from '../core/change.ts';
 import type { Rules } from '../core/rules.ts';
 import type { Fields } from '../core/value.ts';
-import type { RawRecord } from '../formats/source.ts';
+import type { Codec, RawRecord } from '../formats/source.ts';
+import type { Span } from '../ledger/kernel.ts';
 
 /** A change whose records are still bytes, so that a writer can copy them without parsing. */
 export interface StagedChange {
@@ -16,6 +17,29 @@ export interface StagedChange {
   readonly after: RawRecord | null;
   key(): Fields;
   parse(): Change;
+}
+
+/** Consecutive changes as the ledger stores them. `op`, `layout` and `codec` are those of the first. */
+export interface StoredVersions extends Span {
+  readonly op: Op;
+  readonly layout: number;
+  readonly codec: Codec;
+  /** What stands before the index in an id, if the changes have ids. */
+  readonly idStem: string | undefined;
+}
+
+/** Takes as many of the versions as it can, and returns where the rest starts. */
+export type InBulk = (versions: StoredVersions) => number;
+
+export interface ChangeBatch extends Iterable<StagedChange> {
+  readonly length: number;
+  offer?(inBulk: InBulk, singly: (change: StagedChange) => void): void;
+}
+
+/** Goes through a batch in order. Making an object of each change costs more than writing it, so `inBulk` goes first. */
+export function offer(batch: ChangeBatch, inBulk: InBulk | undefined, singly: (change: StagedChange) => void): void {
+  if (inBulk && batch.offer) batch.offer(inBulk, singly);
+  else for (const change of batch) singly(change);
 }
 
 /** What a writer must know before the first change. */

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { ChangeFeed } from '../changes/engine.ts';
-import type { StagedChange } from '../changes/staged-change.ts';
+import type { ChangeBatch } from '../changes/staged-change.ts';
 import type { Op } from '../core/change.ts';
 import { formatCount } from '../core/text.ts';
 import { createWriter, render } from '../output/formats.ts';
@@ -12,7 +12,7 @@ import { createProgressBar } from './progress.ts';
 import { countChanges } from './summary-line.ts';
 import { terminalWidth, usesColor } from './terminal.ts';
 
-type Batches = AsyncIterable<readonly StagedChange[]>;
+type Batches = AsyncIterable<ChangeBatch>;
 
 export interface Writing extends Pick<WriterOptions, 'collection' | 'run' | 'seeRest'> {
   /** Releases the changes. Without it they are only shown. */

@@ -14,10 +14,16 @@ export interface Difference {
   after: Held;
 }
 
+/** The texts that two rows with one header have in the column at this position. */
+export interface CellPair extends Difference {
+  column: number;
+}
+
 /** Compares records under a set of rules. */
 export class Comparer {
   readonly #scope: Scope;
   readonly #equalities: Record<Semantics, Equality>;
+  readonly #columnPairs = new WeakMap<readonly string[], FieldPair[]>();
 
   /** Throws `USAGE` for a bad rule. */
   constructor(rules: Rules, key: readonly string[]) {
@@ -54,6 +60,15 @@ export class Comparer {
     return found;
   }
 
+  /** Like `differences`, for two rows of which only these cells are spelled differently. */
+  changedCells(columns: readonly string[], cells: readonly CellPair[]): CellPair[] {
+    const pairs = this.#columnPairs.get(columns) ?? this.#pairColumns(columns);
+    return cells.filter(({ column, before, after }) => {
+      const { scope } = pairs[column]!;
+      return scope.counts && !this.#equalities.table.equal(before, after, scope);
+    });
+  }
+
   /** For each column of a table, whether its bytes can matter. Those of a key column always can. */
   counted(columns: readonly string[]): boolean[] {
     return pairFields([], columns, this.#scope, true).map(({ scope }) => scope.counts || scope.isKey);
@@ -65,5 +80,11 @@ export class Comparer {
     const lacking = (side: keyof FieldPair): string[] =>
       pairs.filter((pair) => pair[side] === undefined).map((pair) => pair.name);
     return { added: lacking('before'), removed: lacking('after') };
+  }
+
+  #pairColumns(columns: readonly string[]): FieldPair[] {
+    const pairs = pairFields(columns, columns, this.#scope, true);
+    this.#columnPairs.set(columns, pairs);
+    return pairs;
   }
 }

@@ -1,5 +1,5 @@
 import type { Findings } from './change.ts';
-import { Comparer, type Difference } from './compare.ts';
+import { type CellPair, Comparer, type Difference } from './compare.ts';
 import { NoisyFields } from './diagnosis/noisy-fields.ts';
 import { RenamedFields } from './diagnosis/renamed-fields.ts';
 import { RespelledFields } from './diagnosis/respelled-fields.ts';
@@ -47,15 +47,20 @@ export class Diagnosis {
   }
 
   updated(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
+    const isSample = this.#updates < SAMPLE;
+    if (isSample) for (const record of [before, after]) this.#unknownFields.add(record);
+    const known = isSample ? undefined : textDifferences(before, after, changed);
+    this.updatedCells(known ?? this.#comparer.differences(before, after), changed);
+  }
+
+  /** As `updated`, where the differences are known and so is the header. */
+  updatedCells(differences: readonly Difference[], changed: readonly string[]): void {
     this.#noisyFields.add(changed);
     if (this.#updates++ < SAMPLE) {
-      const differences = this.#comparer.differences(before, after);
       this.#renamedFields.add(differences);
       this.#noisyFields.sample(differences);
-      this.#unknownFields.add(before);
-      this.#unknownFields.add(after);
     }
-    this.#findRespellings(before, after, changed);
+    this.#findRespellings(differences);
   }
 
   /** The records' bytes differed, but not their values. */
@@ -63,6 +68,11 @@ export class Diagnosis {
     this.#unknownFields.add(after);
     if (before.model !== 'table' && after.model !== 'table') return;
     if (this.#exactComparer?.changed(before, after).length) this.#cleaned++;
+  }
+
+  /** As `equal`, for two rows of which only these cells are spelled differently. */
+  equalCells(columns: readonly string[], cells: readonly CellPair[]): void {
+    if (this.#exactComparer?.changedCells(columns, cells).length) this.#cleaned++;
   }
 
   /** A few thousand adds and deletes are enough. With no baseline, there is nothing to learn from them. */
@@ -98,10 +108,10 @@ export class Diagnosis {
   }
 
   /** Tallies each difference that is one of spelling, and counts the update if it has no other. */
-  #findRespellings(before: ModelledRecord, after: ModelledRecord, changed: readonly string[]): void {
+  #findRespellings(differences: readonly Difference[]): void {
     let guarded = false;
     let real = false;
-    for (const difference of textDifferences(before, after, changed) ?? this.#comparer.differences(before, after)) {
+    for (const difference of differences) {
       const respelling = findRespelling(difference.before, difference.after);
       if (respelling) this.#respelledFields.add(difference, respelling);
       real ||= !respelling;

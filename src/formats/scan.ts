@@ -1,25 +1,20 @@
 import { DeltamarkError, type ErrorCode } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
 import { formatCount } from '../core/text.ts';
+import { Wasm } from '../core/wasm.ts';
 import type { InputWindow } from './input/window.ts';
 import { binary } from './scan-kernel.generated.ts';
 import type { Codec, RawBatch } from './source.ts';
 
 /** The exports of kernel/scan/index.ts. */
 interface Kernel {
-  memory: { buffer: ArrayBuffer; grow(pages: number): number };
   endOfLine(from: number, end: number): number;
   countLineEnds(from: number, end: number): number;
   endOfJson(from: number, end: number, nesting: number): number;
   endOfElement(from: number, end: number, nesting: number): number;
 }
 
-declare const WebAssembly: {
-  Module: new (binary: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Kernel };
-};
-
-const PAGE_BYTES = 65536;
+const USUAL_BYTES = 3 * 1024 * 1024;
 const READ_PAST_END = 64;
 const TOO_DEEP = -2;
 
@@ -28,8 +23,6 @@ export const INCOMPLETE = -1;
 
 export const CUT_OFF_HINT = 'The input looks cut off. Fetch or export it again.';
 
-let compiled: object | undefined;
-
 /**
  * One pass over a JSON or XML input: finds the ends of records in the current window, and gathers them into batches.
  * A full parser takes ten times as long as the kernel or more, and most records need no parsing.
@@ -37,7 +30,8 @@ let compiled: object | undefined;
 export class Scan {
   readonly input: InputWindow;
   readonly limits: Limits;
-  readonly #kernel: Kernel;
+  readonly #wasm = new Wasm<Kernel>(binary, USUAL_BYTES);
+  readonly #kernel = this.#wasm.exports;
   #spans = new Uint32Array(2048);
   #lines = new Uint32Array(1024);
   #count = 0;
@@ -50,8 +44,6 @@ export class Scan {
   constructor(input: InputWindow, limits: Limits) {
     this.input = input;
     this.limits = limits;
-    compiled ??= new WebAssembly.Module(Buffer.from(binary, 'base64'));
-    this.#kernel = new WebAssembly.Instance(compiled).exports;
   }
 
   /** Calls `split` for each window. It adds the records it finds and says how many bytes it is done with. */
@@ -139,10 +131,8 @@ export class Scan {
 
   #load(): void {
     const { bytes, line } = this.input;
-    const { memory } = this.#kernel;
-    const missing = bytes.length + READ_PAST_END - memory.buffer.byteLength;
-    if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));
-    const text = new Uint8Array(memory.buffer);
+    this.#wasm.reserve(bytes.length + READ_PAST_END);
+    const text = this.#wasm.bytes;
     text.set(bytes);
     text[bytes.length] = 0;
     this.#count = 0;

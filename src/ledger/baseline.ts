@@ -4,7 +4,6 @@ import { damaged } from './damage.ts';
 import { ABSENT, bytesOf, copyWords, DIGEST, ENTRY_WORDS, FLAGS, wordsOf } from './entries.ts';
 import { KeyTable, ROW_WORDS } from './key-table.ts';
 import { BASELINE_KINDS, readSegments } from './segments.ts';
-import { AHEAD } from './slots.ts';
 import type { Sql } from './store.ts';
 
 // The baseline maps a key's digest to its entry, in two levels: pages, one for each leading bits of the digest,
@@ -83,13 +82,7 @@ export class Baseline {
     }
     await this.#load(sql, collection, [...buckets]);
     const { table } = this;
-    const found = new Int32Array(Math.ceil(digests.length / stride));
-    for (let n = 0; n < found.length; n++) {
-      if (n % AHEAD === 0) table.fetch(digests, n * stride, Math.min(digests.length, (n + AHEAD) * stride), stride);
-      const row = table.find(digests, n * stride);
-      found[n] = row >= 0 && (table.rows[row + FLAGS]! & ABSENT) === 0 ? row : -1;
-    }
-    return found;
+    return table.findAll(digests, stride, 'miss').map((row) => (row < 0 || table.rows[row + FLAGS]! & ABSENT ? -1 : row));
   }
 
   /** Writes the tail into the pages, all of which are written anew when their number has to change. */

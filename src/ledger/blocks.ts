@@ -1,6 +1,7 @@
 import { damaged } from './damage.ts';
 import type { Address } from './entries.ts';
 import { sharedKernel } from './kernel.ts';
+import { indexesIn } from './segments.ts';
 import type { Sql } from './store.ts';
 import { type Block, decodeVersion, type Version } from './versions.ts';
 
@@ -16,6 +17,7 @@ export interface Fetched {
 
 /** From this many versions on, a whole block is cheaper than its slices. */
 const WORTH_A_BLOCK = 4;
+const NO_DATA: Buffer = Buffer.alloc(0);
 
 export async function insertBlocks(sql: Sql, collection: number, part: number, blocks: Block[]): Promise<void> {
   const rows = blocks.map(({ id, data }) => [collection, id, part, data]);
@@ -44,24 +46,46 @@ export class VersionReader {
     this.#budget = budgetBytes;
   }
 
-  async read(addresses: readonly Address[]): Promise<Version[]> {
+  read(addresses: readonly Address[]): Promise<Version[]> {
+    return this.#read(addresses, decodeVersion);
+  }
+
+  /** An address may span several versions. */
+  readBytes(addresses: readonly Address[]): Promise<Buffer[]> {
+    return this.#read(addresses, (bytes, at, length) => bytes.subarray(at, at + length));
+  }
+
+  async #read<T>(addresses: readonly Address[], take: (bytes: Buffer, at: number, length: number) => T): Promise<T[]> {
     const wanted = this.#worthFetching(addresses);
-    const apart = addresses.filter(({ block }) => !wanted.has(block) && !this.#kept.has(block));
+    const isApart = ({ block }: Address): boolean => !wanted.has(block) && !this.#kept.has(block);
+    // In the order of their blocks, so that the store reads each page once.
+    const apart = indexesIn(0, addresses.length, (n) => isApart(addresses[n]!)).sort(
+      (a, b) => addresses[a]!.block - addresses[b]!.block,
+    );
+    const asked = apart.map((n) => addresses[n]!);
     const { whole, slices }: Fetched =
-      wanted.size + apart.length > 0 ? await this.#source.fetch([...wanted], apart) : { whole: new Map(), slices: [] };
+      wanted.size + apart.length > 0 ? await this.#source.fetch([...wanted], asked) : { whole: new Map(), slices: [] };
     for (const id of wanted) {
       const data = checked(whole.get(id), id);
       if (this.#budget <= 0) continue;
       this.#kept.set(id, data);
       this.#budget -= data.length;
     }
-    let next = 0;
-    return addresses.map((address) => {
-      if (address === apart[next]) return decodeVersion(checked(slices[next++], address.block, address.length), 0);
-      const data = this.#kept.get(address.block) ?? whole.get(address.block)!;
-      if (address.offset + address.length > data.length) throw damaged(`block ${address.block} is cut short`);
-      return decodeVersion(data, address.offset);
-    });
+    const found = new Array<T>(addresses.length);
+    for (let at = 0; at < apart.length; at++) {
+      const { block, length } = asked[at]!;
+      found[apart[at]!] = take(checked(slices[at], block, length), 0, length);
+    }
+    let [id, data] = [-1, NO_DATA];
+    for (let n = 0; n < addresses.length; n++) {
+      if (found[n]) continue;
+      const { block, offset, length } = addresses[n]!;
+      if (block !== id) data = this.#kept.get(block) ?? whole.get(block)!;
+      id = block;
+      if (offset + length > data.length) throw damaged(`block ${block} is cut short`);
+      found[n] = take(data, offset, length);
+    }
+    return found;
   }
 
   #worthFetching(addresses: readonly Address[]): Set<number> {

@@ -75,14 +75,15 @@ export class EntryList {
 
   /** Appends the entry at `from[at]`, with `flags` in place of its own. */
   push(from: Uint32Array, at: number, flags: number): void {
-    const end = this.count++ * ENTRY_WORDS;
-    if (end === this.#words.length) {
-      const larger = new Uint32Array(4 * end);
-      larger.set(this.#words);
-      this.#words = larger;
-    }
+    const end = this.#extend(1);
     copyWords(from, at, this.#words, end, ENTRY_WORDS);
     this.#words[end + FLAGS] = (from[at + FLAGS]! & LENGTH_MASK) | flags;
+  }
+
+  /** Appends so many entries, for the caller to fill before the list is used again. */
+  pushBlank(count: number): Uint32Array {
+    const start = this.#extend(count);
+    return this.#words.subarray(start, this.count * ENTRY_WORDS);
   }
 
   /** Empties the list. */
@@ -90,5 +91,17 @@ export class EntryList {
     const words = this.#words.slice(0, this.count * ENTRY_WORDS);
     this.count = 0;
     return words;
+  }
+
+  /** Returns where the new entries start. */
+  #extend(count: number): number {
+    const start = this.count * ENTRY_WORDS;
+    this.count += count;
+    if (this.count * ENTRY_WORDS > this.#words.length) {
+      const larger = new Uint32Array(4 * this.count * ENTRY_WORDS);
+      larger.set(this.#words);
+      this.#words = larger;
+    }
+    return start;
   }
 }

@@ -1,19 +1,22 @@
 import { createHmac } from 'node:crypto';
+import { Wasm } from '../core/wasm.ts';
 import { binary } from './match-kernel.generated.ts';
 
 /** Stored in every ledger. Fingerprints and key digests made by another algorithm would need a migration. */
 export const HASH_ALGORITHM = 'siphash-1-3-128';
 
 type Call = (...args: number[]) => number;
-type Exports = { memory: { buffer: ArrayBuffer; grow(pages: number): number } } & Record<
-  'sipHash13' | 'hashRecords' | 'pickCells' | 'hashCells' | 'digestKeys' | 'checkVersions',
+type Exports = Record<
+  'sipHash13' | 'hashRecords' | 'pickCells' | 'hashCells' | 'digestKeys' | 'compareCells' | 'packAdds' | 'checkVersions',
   Call
 >;
-// The types of Node's library do not declare WebAssembly.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: unknown };
-};
+
+/** A stretch of bytes. */
+export interface Span {
+  readonly bytes: Buffer;
+  readonly start: number;
+  readonly end: number;
+}
 
 /** Which cells of a delimited record to use, and in what order. */
 export interface CellChoice {
@@ -25,28 +28,23 @@ export interface CellChoice {
 const KEY_AT = 1024;
 const BYTES_AT = 2048;
 const SPARE = 32;
+const USUAL_BYTES = 12 * 1024 * 1024;
 const NULL_PART = 0xfe;
 const ESCAPED_PART = 0xfd;
 const PART_END = 0xff;
-
-let compiled: object | undefined;
 
 /** 32 bytes of hash key for one purpose, from the ledger's secret. */
 export function seedFor(secret: Buffer, ...purpose: unknown[]): Buffer {
   return createHmac('sha256', secret).update(JSON.stringify(purpose)).digest();
 }
 
-/** Hashes raw records in WebAssembly. Every result has four words for each record, and belongs to the caller. */
+/** Hashes, compares and packs raw records in WebAssembly. Hashes have four words each, and belong to the caller. */
 export class Kernel {
-  readonly #wasm: Exports;
-  #memory: Buffer;
+  readonly #instance = new Wasm<Exports>(binary, USUAL_BYTES);
+  readonly #wasm = this.#instance.exports;
+  #memory = this.#instance.bytes;
+  #words = new Uint32Array(this.#memory.buffer);
   #loaded = 0;
-
-  constructor() {
-    compiled ??= new WebAssembly.Module(Buffer.from(binary, 'base64'));
-    this.#wasm = new WebAssembly.Instance(compiled).exports as Exports;
-    this.#memory = Buffer.from(this.#wasm.memory.buffer);
-  }
 
   /** Takes in the bytes that the spans of the next calls refer to. */
   load(bytes: Uint8Array): void {
@@ -91,6 +89,48 @@ export class Kernel {
     out[at + 3] = end - 1 - start;
   }
 
+  /** Tells `found` of each chosen cell whose bytes differ. False if a row is irregular. Drops the loaded bytes. */
+  compareCells(
+    one: Span,
+    other: Span,
+    { delimiter, columns, picked }: CellChoice,
+    found: (column: number, one: string, other: string) => void,
+  ): boolean {
+    const outAt = BYTES_AT + 4 * picked.length;
+    const cellsAt = outAt + 12 * picked.length;
+    const oneAt = cellsAt + 8 * (columns + 1);
+    const otherAt = oneAt + one.end - one.start;
+    const end = otherAt + other.end - other.start;
+    const textAt = end + SPARE;
+    this.#reserve(textAt + end - oneAt);
+    const memory = this.#memory;
+    const words = this.#words;
+    for (let n = 0; n < picked.length; n++) words[BYTES_AT / 4 + n] = picked[n]!;
+    copySpan(one, memory, oneAt);
+    copySpan(other, memory, otherAt);
+    this.#wasm.pickCells(delimiter, columns, BYTES_AT, picked.length, cellsAt, textAt);
+    const count = this.#wasm.compareCells(oneAt, otherAt, otherAt, end, outAt);
+    if (count <= 0) return count === 0;
+    // Where all is ASCII, one decoding serves all cells.
+    const length = words[outAt / 4 + 3 * count - 1]!;
+    const all = memory.toString('utf8', textAt, textAt + length);
+    const text = (from: number, to: number): string =>
+      all.length === length ? all.slice(from, to) : memory.toString('utf8', textAt + from, textAt + to);
+    for (let at = outAt / 4, from = 0; at < outAt / 4 + 3 * count; from = words[at + 2]!, at += 3)
+      found(words[at]!, text(from, words[at + 1]!), text(words[at + 1]!, words[at + 2]!));
+    return true;
+  }
+
+  /** The versions that add these records, unsealed, and valid until the next call. `kind` is their third word. */
+  packAdds(spans: Uint32Array, firstIndex: number, kind: number, size: number): Buffer {
+    const spansAt = (BYTES_AT + this.#loaded + SPARE) & ~15;
+    const outAt = spansAt + spans.byteLength;
+    this.#reserve(outAt + size);
+    this.#words.set(spans, spansAt / 4);
+    const end = this.#wasm.packAdds(BYTES_AT, spansAt, spans.length / 2, outAt, firstIndex, kind);
+    return this.#memory.subarray(outAt, end);
+  }
+
   /** Writes the checksums of the versions that fill `bytes`. */
   seal(bytes: Buffer): void {
     this.load(bytes);
@@ -111,7 +151,7 @@ export class Kernel {
     const cellsAt = pickedAt + 4 * (cells?.picked.length ?? 0);
     const scratchAt = cellsAt + 4 * (cells?.columns ?? 0) + SPARE;
     this.#reserve(scratchAt + (cells ? this.#loaded + cells.columns : 0));
-    const words = new Uint32Array(this.#memory.buffer);
+    const words = this.#words;
     this.#memory.set(seed, KEY_AT);
     words.set(spans, spansAt / 4);
     if (cells) {
@@ -123,11 +163,16 @@ export class Kernel {
   }
 
   #reserve(end: number): void {
-    const missing = end + SPARE - this.#memory.length;
-    if (missing <= 0) return;
-    this.#wasm.memory.grow(Math.ceil(missing / 65536));
-    this.#memory = Buffer.from(this.#wasm.memory.buffer);
+    if (end + SPARE <= this.#memory.length) return;
+    this.#instance.reserve(end + SPARE);
+    this.#memory = this.#instance.bytes;
+    this.#words = new Uint32Array(this.#memory.buffer);
   }
+}
+
+/** Faster than `Buffer.copy`, which checks its arguments at length. */
+export function copySpan({ bytes, start, end }: Span, to: Uint8Array, at: number): void {
+  to.set(new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start), at);
 }
 
 let shared: Kernel | undefined;

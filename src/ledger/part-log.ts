@@ -3,7 +3,6 @@ import { copyWords, DIGEST, ENTRY_WORDS } from './entries.ts';
 import { KeyTable, USER } from './key-table.ts';
 import type { Part } from './parts.ts';
 import { indexesIn, readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
-import { AHEAD } from './slots.ts';
 import type { Sql } from './store.ts';
 
 // What has become of a staged change, as bits.
@@ -111,12 +110,10 @@ export class PartLog {
     for (; this.#keyedSegments < this.staged.length; this.#keyedSegments++) {
       const segment = this.staged[this.#keyedSegments]!;
       const entries = await this.entriesOf(sql, segment);
-      for (let at = 0, index = segment.from; at < entries.length; at += ENTRY_WORDS, index++) {
-        if (at % (AHEAD * ENTRY_WORDS) === 0)
-          keys.fetch(entries, at + DIGEST, Math.min(entries.length, at + AHEAD * ENTRY_WORDS), ENTRY_WORDS);
-        const row = keys.findOrAdd(entries, at + DIGEST);
-        copyWords(entries, at, keys.rows, row, ENTRY_WORDS);
-        keys.rows[row + USER] = index;
+      const found = keys.findAll(entries.subarray(DIGEST), ENTRY_WORDS, 'add');
+      for (let n = 0; n < found.length; n++) {
+        copyWords(entries, n * ENTRY_WORDS, keys.rows, found[n]!, ENTRY_WORDS);
+        keys.rows[found[n]! + USER] = segment.from + n;
       }
     }
     return keys;

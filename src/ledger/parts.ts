@@ -71,7 +71,12 @@ export function statusOf(part: Part): RunStatus {
 }
 
 export function idOf(part: Pick<Part, 'prefix'>, index: number): string {
-  return `${part.prefix}-${index}`;
+  return `${idStemOf(part)}${index}`;
+}
+
+/** What stands before the index in an id. */
+export function idStemOf({ prefix }: Pick<Part, 'prefix'>): string {
+  return `${prefix}-`;
 }
 
 export function holdsLease(part: Part, host: Host): boolean {

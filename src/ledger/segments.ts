@@ -58,6 +58,8 @@ export function indexesIn(from: number, to: number, test: (index: number) => boo
 }
 
 export function rangesOf(ascending: readonly number[]): Ranges {
+  const [first = 0, last = 0] = [ascending[0], ascending.at(-1)];
+  if (last - first === ascending.length - 1) return Uint32Array.of(first, last + 1);
   const ranges: number[] = [];
   for (let n = 0; n < ascending.length; n++) {
     ranges.push(ascending[n]!);

@@ -1,55 +1,57 @@
-/** How many slots are fetched ahead: few enough to be still in the processor's cache when their turn comes. */
-export const AHEAD = 512;
+import { DIGEST, ENTRY_WORDS } from './entries.ts';
+
+/** A row is an entry and one word for the table's user. */
+export const ROW_WORDS = ENTRY_WORDS + 1;
+
+/** Slots come in groups of four, which the kernel looks at in one step. */
+export function slotsFor(capacity: number): number {
+  return 4 * Math.ceil((1.5 * capacity + 1) / 4);
+}
 
 /**
- * Open addressing over the hashes in a table's rows. A slot holds a row's number plus one in its low bits and more
- * of the hash in the rest, so that a collision seldom costs a look at the row.
- *
- * A load that misses the cache takes ten times as long when the next step depends on it as when many are under way
- * at once. So every bulk operation first fetches what it will need, in a loop without branches.
+ * Open addressing over the digests or the fingerprints in a table's rows. Pages go by a key's first word, so its second
+ * chooses the group of slots. A slot holds a row's number plus one in its low bits and, as a tag, the key's third word
+ * in the rest, so that a collision seldom costs a look at the row.
  */
 export class Slots {
   readonly words: Int32Array;
   readonly rowMask: number;
-  /** Keeps the compiler from dropping loads whose only purpose is to fill the cache. */
-  fetched = 0;
-  readonly #scale: number;
+  /** Groups for each value of a hash. */
+  readonly scale: number;
+  /** Where in a row the key is. */
+  readonly place: number;
+  readonly #rows: Uint32Array;
 
-  constructor(capacity: number) {
-    this.words = new Int32Array(Math.ceil(capacity * 1.5) + 1);
-    this.rowMask = -1 >>> Math.clz32(capacity);
-    this.#scale = this.words.length / 0x1_0000_0000;
+  constructor(words: Int32Array, rows: Uint32Array, place: number) {
+    this.words = words;
+    this.rowMask = -1 >>> Math.clz32(rows.length / ROW_WORDS);
+    this.scale = words.length / 4 / 2 ** 32;
+    this.place = place;
+    this.#rows = rows;
   }
 
-  home(hash: number): number {
-    return (hash * this.#scale) | 0;
-  }
-
-  after(slot: number): number {
-    return slot + 1 === this.words.length ? 0 : slot + 1;
-  }
-
-  /** Fetches the slots of the hashes at `from`, `from + stride` and so on, up to `to`. */
-  fetch(hashes: Uint32Array, from: number, to: number, stride: number): void {
-    const { words } = this;
-    let sum = 0;
-    for (let at = from; at < to; at += stride) sum |= words[this.home(hashes[at]!)]!;
-    this.fetched = sum & 1;
-  }
-
-  add(hash: number, tag: number, row: number): void {
-    const { words } = this;
-    let slot = this.home(hash);
-    while (words[slot] !== 0) slot = this.after(slot);
-    words[slot] = (tag & ~this.rowMask) | (row + 1);
-  }
-
-  /** The first row from `hash` on whose tag fits, or -1. It is the right one all but once in a thousand times. */
-  likely(hash: number, tag: number): number {
-    const { words, rowMask } = this;
-    for (let slot = this.home(hash); ; slot = this.after(slot)) {
+  /** The slot of the row that has the key at `keys[at]`, or the free one where it belongs. */
+  seek(keys: Uint32Array, at: number): number {
+    const { words, rowMask, place } = this;
+    const rows = this.#rows;
+    for (let slot = 4 * ((keys[at + 1]! * this.scale) | 0); ; slot = slot + 1 === words.length ? 0 : slot + 1) {
       const held = words[slot]!;
-      if (held === 0 || ((held ^ tag) & ~rowMask) === 0) return (held & rowMask) - 1;
+      if (held === 0) return slot;
+      if (((held ^ keys[at + 2]!) & ~rowMask) !== 0) continue;
+      const key = ((held & rowMask) - 1) * ROW_WORDS + place;
+      if (rows[key] !== keys[at] || rows[key + 1] !== keys[at + 1] || rows[key + 2] !== keys[at + 2]) continue;
+      if (place === DIGEST || rows[key + 3] === keys[at + 3]) return slot;
     }
+  }
+
+  /** Its row, or -1. */
+  rowIn(slot: number): number {
+    const held = this.words[slot]!;
+    return held === 0 ? -1 : ((held & this.rowMask) - 1) * ROW_WORDS;
+  }
+
+  /** The row must have its key. */
+  occupy(slot: number, row: number): void {
+    this.words[slot] = (this.#rows[row + this.place + 2]! & ~this.rowMask) | (row / ROW_WORDS + 1);
   }
 }

@@ -1,6 +1,7 @@
 import type { Op } from '../core/change.ts';
-import type { Address } from './entries.ts';
-import { sharedKernel } from './kernel.ts';
+import { type Address, BLOCK, ENTRY_WORDS, FLAGS, OFFSET } from './entries.ts';
+import { copySpan, type Span, sharedKernel } from './kernel.ts';
+import { decodeNote, encodeNote, type VersionNote } from './notes.ts';
 
 // A version is one staged change, complete in itself, so that a run's changes are also the history of their keys:
 //   checksum, index, layout << 3 | in doubt << 2 | op, length of `after`, length of the rest   (five words)
@@ -13,17 +14,8 @@ const OPS: readonly Op[] = ['add', 'update', 'delete'];
 export const BLOCK_BYTES = 16_200;
 
 /** A raw record and the number of its layout. */
-export interface Stored {
+export interface Stored extends Span {
   readonly layout: number;
-  readonly bytes: Buffer;
-  readonly start: number;
-  readonly end: number;
-}
-
-export interface VersionNote {
-  changed?: readonly string[];
-  /** The id of the release that this one retries. Without it, the id follows from the index. */
-  id?: string;
 }
 
 export interface Version {
@@ -40,7 +32,7 @@ export interface Block {
   data: Buffer;
 }
 
-export function textOf(record: Pick<Stored, 'bytes' | 'start' | 'end'>): string {
+export function textOf(record: Span): string {
   return record.bytes.toString('utf8', record.start, record.end);
 }
 
@@ -54,21 +46,37 @@ export function bareLength({ start, end }: Stored): number {
   return HEADER_BYTES + end - start;
 }
 
+/** These two take a third of the time of Buffer's own methods. */
+function wordAt(bytes: Buffer, at: number): number {
+  return (bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24)) >>> 0;
+}
+
+function setWord(bytes: Buffer, at: number, word: number): void {
+  bytes[at] = word;
+  bytes[at + 1] = word >>> 8;
+  bytes[at + 2] = word >>> 16;
+  bytes[at + 3] = word >>> 24;
+}
+
 export function decodeVersion(bytes: Buffer, at: number): Version {
-  const packed = bytes.readUInt32LE(at + 8);
+  const packed = wordAt(bytes, at + 8);
   const op = OPS[packed & 3]!;
   const start = at + HEADER_BYTES;
-  const rest = start + bytes.readUInt32LE(at + 12);
-  const end = rest + bytes.readUInt32LE(at + 16);
+  const rest = start + wordAt(bytes, at + 12);
+  const end = rest + wordAt(bytes, at + 16);
   let before: Stored | null = null;
   let note: VersionNote | undefined;
   if (end > rest) {
-    const noteAt = rest + 8 + bytes.readUInt32LE(rest + 4);
-    if (op !== 'add') before = { layout: bytes.readUInt32LE(rest), bytes, start: rest + 8, end: noteAt };
-    if (end > noteAt) note = JSON.parse(bytes.toString('utf8', noteAt, end));
+    const noteAt = rest + 8 + wordAt(bytes, rest + 4);
+    if (op !== 'add') before = { layout: wordAt(bytes, rest), bytes, start: rest + 8, end: noteAt };
+    if (end > noteAt) note = decodeNote(bytes, noteAt, end);
   }
   const after = op === 'delete' ? null : { layout: packed >>> 3, bytes, start, end: rest };
-  return { index: bytes.readUInt32LE(at + 4), op, inDoubt: (packed & 4) !== 0, before, after, note };
+  return { index: wordAt(bytes, at + 4), op, inDoubt: (packed & 4) !== 0, before, after, note };
+}
+
+export function endOfVersion(bytes: Buffer, at: number): number {
+  return at + HEADER_BYTES + wordAt(bytes, at + 12) + wordAt(bytes, at + 16);
 }
 
 /** Packs versions into blocks with consecutive ids. */
@@ -86,28 +94,51 @@ export class BlockWriter {
   }
 
   append(index: number, { op, inDoubt, before, after, note }: Omit<Version, 'index'>): Address {
-    const noteText = note ? JSON.stringify(note) : '';
+    const noteBytes = note && encodeNote(note);
     const afterLength = after ? after.end - after.start : 0;
     const beforeLength = before ? before.end - before.start : 0;
-    const restLength = before || note ? 8 + beforeLength + Buffer.byteLength(noteText) : 0;
+    const restLength = before || note ? 8 + beforeLength + (noteBytes?.length ?? 0) : 0;
     const length = HEADER_BYTES + afterLength + restLength;
-    const block = this.#open && this.#used + length <= this.#open.length ? this.#open : this.#startBlock(length);
+    const block = this.#blockFor(length);
     const offset = this.#used;
     const rest = offset + HEADER_BYTES + afterLength;
-    block.writeUInt32LE(index, offset + 4);
-    block.writeUInt32LE(((after?.layout ?? 0) << 3) | (inDoubt ? 4 : 0) | OPS.indexOf(op), offset + 8);
-    block.writeUInt32LE(afterLength, offset + 12);
-    block.writeUInt32LE(restLength, offset + 16);
-    after?.bytes.copy(block, offset + HEADER_BYTES, after.start, after.end);
+    setWord(block, offset + 4, index);
+    setWord(block, offset + 8, ((after?.layout ?? 0) << 3) | (inDoubt ? 4 : 0) | OPS.indexOf(op));
+    setWord(block, offset + 12, afterLength);
+    setWord(block, offset + 16, restLength);
+    if (after) copySpan(after, block, offset + HEADER_BYTES);
     if (restLength > 0) {
-      block.writeUInt32LE(before?.layout ?? 0, rest);
-      block.writeUInt32LE(beforeLength, rest + 4);
-      before?.bytes.copy(block, rest + 8, before.start, before.end);
-      block.write(noteText, rest + 8 + beforeLength);
+      setWord(block, rest, before?.layout ?? 0);
+      setWord(block, rest + 4, beforeLength);
+      if (before) copySpan(before, block, rest + 8);
+      if (noteBytes) block.set(noteBytes, rest + 8 + beforeLength);
     }
     this.#used += length;
     this.size += length;
     return { block: this.nextId - 1, offset, length };
+  }
+
+  /** As `append`, for an add of each record. Writes where each version is to `entries`. */
+  appendAdds(firstIndex: number, layout: number, bytes: Buffer, spans: Uint32Array, entries: Uint32Array): void {
+    const pieces: { block: Buffer; from: number; to: number }[] = [];
+    let size = 0;
+    for (let span = 0, entry = 0; span < spans.length; span += 2, entry += ENTRY_WORDS) {
+      const length = HEADER_BYTES + spans[span + 1]! - spans[span]!;
+      const block = this.#blockFor(length);
+      if (span === 0 || this.#used === 0) pieces.push({ block, from: this.#used, to: 0 });
+      entries[entry + FLAGS] = length;
+      entries[entry + BLOCK] = this.nextId - 1;
+      entries[entry + OFFSET] = this.#used;
+      this.#used += length;
+      size += length;
+      pieces[pieces.length - 1]!.to = this.#used;
+    }
+    const kernel = sharedKernel();
+    kernel.load(bytes);
+    const packed = kernel.packAdds(spans, firstIndex, layout << 3, size);
+    let done = 0;
+    for (const { block, from, to } of pieces) done += packed.copy(block, from, done, done + to - from);
+    this.size += size;
   }
 
   /** A version that was appended and not taken yet. */
@@ -121,10 +152,12 @@ export class BlockWriter {
   take(): Block[] {
     this.#closeBlock();
     this.size = 0;
+    for (const { data } of this.#blocks) sharedKernel().seal(data);
     return this.#blocks.splice(0);
   }
 
-  #startBlock(length: number): Buffer {
+  #blockFor(length: number): Buffer {
+    if (this.#open && this.#used + length <= this.#open.length) return this.#open;
     this.#closeBlock();
     this.nextId++;
     this.#open = Buffer.allocUnsafeSlow(Math.max(BLOCK_BYTES, length));
@@ -133,9 +166,7 @@ export class BlockWriter {
 
   #closeBlock(): void {
     if (!this.#open) return;
-    const data = this.#open.subarray(0, this.#used);
-    sharedKernel().seal(data);
-    this.#blocks.push({ id: this.nextId - 1, data });
+    this.#blocks.push({ id: this.nextId - 1, data: this.#open.subarray(0, this.#used) });
     this.#open = undefined;
     this.#used = 0;
   }

@@ -45,7 +45,7 @@ export async function csvWriter(feed: ChangeFeed, options: WriterOptions): Promi
   return {
     full: false,
     start: () => [guardedCsvLine(header)],
-    write: (batch) => (batch.length === 0 ? [] : [batch.map(line).join('')]),
+    write: (batch) => (batch.length === 0 ? [] : [Array.from(batch, line).join('')]),
     end: () => [],
   };
 }

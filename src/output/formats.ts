@@ -1,5 +1,5 @@
 import type { ChangeFeed } from '../changes/engine.ts';
-import type { StagedChange } from '../changes/staged-change.ts';
+import type { ChangeBatch } from '../changes/staged-change.ts';
 import type { ChangeWriter, Chunk, OutputFormat, WriterOptions } from './writer.ts';
 
 /** Loads only the format that is asked for. It may preview the feed, and releases nothing. */
@@ -25,7 +25,7 @@ export async function createWriter(
 /** A writer's whole output. Takes every batch, also those that a full writer has no use for. */
 export async function* render(
   writer: ChangeWriter,
-  batches: AsyncIterable<readonly StagedChange[]>,
+  batches: AsyncIterable<ChangeBatch>,
 ): AsyncGenerator<Chunk> {
   yield* writer.start();
   for await (const batch of batches) yield* writer.write(batch);

@@ -1,54 +1,65 @@
-import type { ChangeListing, StagedChange } from '../changes/staged-change.ts';
+import { type ChangeListing, offer, type StagedChange, type StoredVersions } from '../changes/staged-change.ts';
 import type { Op } from '../core/change.ts';
+import type { Codec } from '../formats/source.ts';
 import { ByteSink } from './byte-sink.ts';
 import { RecordJson } from './record-json.ts';
+import { LINE, rowForm } from './row-form.ts';
 import type { ChangeWriter, WriterOptions } from './writer.ts';
 
-const BEFORE = Buffer.from(',"before":');
-const AFTER = Buffer.from(',"after":');
-
-function perOp(text: (op: Op) => string): Record<Op, Buffer> {
-  return { add: Buffer.from(text('add')), update: Buffer.from(text('update')), delete: Buffer.from(text('delete')) };
-}
-
-function linesWriter(sink: ByteSink, writeLine: (change: StagedChange) => void): ChangeWriter {
+function linesWriter(
+  sink: ByteSink,
+  writeLine: (change: StagedChange) => void,
+  writeLines?: (versions: StoredVersions) => number,
+): ChangeWriter {
   return {
     full: false,
     start: () => [],
     write(batch) {
-      for (const change of batch) writeLine(change);
+      offer(batch, writeLines, writeLine);
       return sink.take();
     },
     end: () => [],
   };
 }
 
+/** Updates that change the same fields mostly share their list. */
+const changedLists = new WeakMap<readonly string[], Buffer>();
+
 /** The properties that not every change has, each after a comma. */
-function optionalProperties({ op, changed, id, inDoubt }: StagedChange): string {
-  return (
-    (op === 'update' ? `,"changed":${JSON.stringify(changed)}` : '') +
-    (id === undefined ? '' : `,"id":${JSON.stringify(id)}`) +
-    (inDoubt ? ',"inDoubt":true' : '')
-  );
+function writeOptional({ op, changed, id, inDoubt }: StagedChange, sink: ByteSink): void {
+  if (op === 'update') {
+    if (!changedLists.has(changed)) changedLists.set(changed, Buffer.from(`,"changed":${JSON.stringify(changed)}`));
+    sink.piece(changedLists.get(changed)!);
+  }
+  if (id !== undefined) sink.text(`,"id":${JSON.stringify(id)}`);
+  if (inDoubt) sink.ascii(',"inDoubt":true');
 }
 
 /** One change a line, as the library gives it. */
 export function jsonLinesWriter({ key }: ChangeListing): ChangeWriter {
   const sink = new ByteSink();
   const json = new RecordJson(sink, key);
-  const openings = perOp((op) => `{"op":"${op}","key":`);
-  return linesWriter(sink, (change) => {
-    sink.piece(openings[change.op]);
+  const forms = new Map<Codec, Buffer | null>();
+
+  function writeLine(change: StagedChange): void {
+    sink.ascii(LINE[change.op]);
     json.key(change);
-    sink.piece(BEFORE);
+    sink.ascii(LINE.before);
     json.record(change.before);
-    sink.piece(AFTER);
+    sink.ascii(LINE.after);
     json.record(change.after);
-    sink.text(`${optionalProperties(change)}}\n`);
+    writeOptional(change, sink);
+    sink.ascii('}\n');
+  }
+
+  return linesWriter(sink, writeLine, (versions) => {
+    const { codec, idStem } = versions;
+    if (!forms.has(codec)) forms.set(codec, rowForm(codec, key, idStem));
+    return sink.changesAsJson(versions, forms.get(codec)!);
   });
 }
 
-const DEBEZIUM_OPS = { add: 'c', update: 'u', delete: 'd' } as const;
+const DEBEZIUM_OPS: Record<Op, string> = { add: 'c', update: 'u', delete: 'd' };
 
 /** The value of a Debezium change event, without a schema. The key and the id, which have no place there, are in `source`. */
 export function debeziumWriter({ key }: ChangeListing, options: WriterOptions): ChangeWriter {
@@ -56,17 +67,15 @@ export function debeziumWriter({ key }: ChangeListing, options: WriterOptions): 
   const json = new RecordJson(sink, key);
   const now = options.now ?? Date.now();
   const origin = { connector: 'deltamark', name: options.collection ?? 'diff', ts_ms: now, run: options.run };
-  const opening = Buffer.from('{"before":');
   const source = Buffer.from(`,"source":${JSON.stringify(origin).slice(0, -1)},"key":`);
-  const closings = perOp((op) => `},"op":"${DEBEZIUM_OPS[op]}","ts_ms":${now}}\n`);
   return linesWriter(sink, (change) => {
-    sink.piece(opening);
+    sink.ascii('{"before":');
     json.record(change.before);
-    sink.piece(AFTER);
+    sink.ascii(LINE.after);
     json.record(change.after);
     sink.piece(source);
     json.key(change);
-    sink.text(optionalProperties(change));
-    sink.piece(closings[change.op]);
+    writeOptional(change, sink);
+    sink.ascii(`},"op":"${DEBEZIUM_OPS[change.op]}","ts_ms":${now}}\n`);
   });
 }

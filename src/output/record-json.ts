@@ -1,21 +1,15 @@
 import type { StagedChange } from '../changes/staged-change.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Codec, RawRecord } from '../formats/source.ts';
-import { plainDelimiter } from '../formats/source.ts';
 import type { ByteSink } from './byte-sink.ts';
 import { parseRaw } from './raw-record.ts';
-import { RowJson } from './row-json.ts';
-
-const NULL = Buffer.from('null');
-const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
-const SPACE = 0x20;
+import { rowForm } from './row-form.ts';
 
 /** Writes records and keys as compact JSON, parsing only where the bytes will not do. */
 export class RecordJson {
   readonly #sink: ByteSink;
   readonly #key: readonly string[];
-  readonly #rows = new WeakMap<Codec, RowJson | null>();
+  readonly #forms = new WeakMap<Codec, Buffer | null>();
 
   constructor(sink: ByteSink, key: readonly string[]) {
     this.#sink = sink;
@@ -24,39 +18,18 @@ export class RecordJson {
 
   record(raw: RawRecord | null): void {
     const sink = this.#sink;
-    if (raw === null) sink.piece(NULL);
-    else if (raw.codec.layout.kind === 'json') copyCompact(raw, sink);
-    else if (!this.#rowsOf(raw.codec)?.writeRecord(raw, sink)) sink.text(stringifyJson(parseRaw(raw).fields));
+    if (raw === null) sink.ascii('null');
+    else if (raw.codec.layout.kind === 'json') sink.compactJson(raw);
+    else if (!sink.asJson('rowAsJson', raw, this.#formOf(raw.codec))) sink.text(stringifyJson(parseRaw(raw).fields));
   }
 
   key(change: StagedChange): void {
     const raw = (change.after ?? change.before)!;
-    if (!this.#rowsOf(raw.codec)?.writeKey(raw, this.#sink)) this.#sink.text(stringifyJson(change.key()));
+    if (!this.#sink.asJson('keyAsJson', raw, this.#formOf(raw.codec))) this.#sink.text(stringifyJson(change.key()));
   }
 
-  #rowsOf(codec: Codec): RowJson | null {
-    let rows = this.#rows.get(codec);
-    if (rows === undefined) {
-      const delimiter = plainDelimiter(codec.layout);
-      rows = delimiter === undefined ? null : new RowJson(codec.columns!, delimiter, this.#key);
-      this.#rows.set(codec, rows);
-    }
-    return rows;
+  #formOf(codec: Codec): Buffer | null {
+    if (!this.#forms.has(codec)) this.#forms.set(codec, rowForm(codec, this.#key));
+    return this.#forms.get(codec)!;
   }
-}
-
-/** Copies JSON without the space between its tokens, so that numbers keep their spelling. */
-function copyCompact({ bytes: json, start, end }: RawRecord, sink: ByteSink): void {
-  sink.reserve(end - start);
-  const { bytes } = sink;
-  let at = sink.at;
-  let inString = false;
-  for (let read = start; read < end; read++) {
-    const byte = json[read]!;
-    if (byte <= SPACE && !inString) continue;
-    bytes[at++] = byte;
-    if (byte === QUOTE) inString = !inString;
-    else if (byte === BACKSLASH) bytes[at++] = json[++read]!;
-  }
-  sink.at = at;
 }

@@ -1,4 +1,4 @@
-import type { StagedChange } from '../changes/staged-change.ts';
+import type { ChangeBatch } from '../changes/staged-change.ts';
 
 export const OUTPUT_FORMATS = ['table', 'jsonl', 'csv', 'debezium', 'html'] as const;
 export type OutputFormat = (typeof OUTPUT_FORMATS)[number];
@@ -9,7 +9,7 @@ export type Chunk = string | Buffer;
 /** Turns changes into output. Call `start`, then `write` for each batch in order, then `end`. */
 export interface ChangeWriter {
   start(): Chunk[];
-  write(batch: readonly StagedChange[]): Chunk[];
+  write(batch: ChangeBatch): Chunk[];
   end(): Chunk[];
   /** It has all the changes that it will show, so further batches add nothing. */
   readonly full: boolean;

@@ -6,7 +6,6 @@ import { copyWords, sameFingerprint } from '../../ledger/entries.ts';
 import { seedFor, sharedKernel } from '../../ledger/kernel.ts';
 import { KeyTable, USER } from '../../ledger/key-table.ts';
 import { JSON_LAYOUT } from '../../ledger/layouts.ts';
-import { AHEAD } from '../../ledger/slots.ts';
 import type { Stored } from '../../ledger/versions.ts';
 import { itemKeyText, placed } from '../keys.ts';
 import type { Item } from '../public.ts';
@@ -92,10 +91,10 @@ export class Intake {
 
   #firsts(items: readonly Item[], digests: Uint32Array, fingerprints: Uint32Array): number[] {
     const seen = this.#seen;
+    const found = seen.findAll(digests, 4, 'add');
     const firsts: number[] = [];
     for (let n = 0; n < items.length; n++) {
-      if (n % AHEAD === 0) seen.fetch(digests, 4 * n, Math.min(digests.length, 4 * (n + AHEAD)), 4);
-      const row = seen.findOrAdd(digests, 4 * n);
+      const row = found[n]!;
       const earlier = seen.rows[row + USER]!;
       if (earlier === 0) {
         seen.rows[row + USER] = this.#count + n + 1;

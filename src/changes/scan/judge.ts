@@ -1,12 +1,13 @@
 import type { Op } from '../../core/change.ts';
-import { Comparer } from '../../core/compare.ts';
+import { type CellPair, Comparer } from '../../core/compare.ts';
 import { Diagnosis } from '../../core/diagnosis.ts';
 import type { RecordKey } from '../../core/key.ts';
 import type { ModelledRecord } from '../../core/value.ts';
 import { damaged } from '../../ledger/damage.ts';
 import type { Layouts } from '../../ledger/layouts.ts';
 import type { Mark, Release } from '../../ledger/marks.ts';
-import { type Stored, storedOf, type Version, type VersionNote } from '../../ledger/versions.ts';
+import type { VersionNote } from '../../ledger/notes.ts';
+import { type Stored, storedOf, type Version } from '../../ledger/versions.ts';
 import { keyOf, type Terms } from '../terms.ts';
 import { CellDiff } from './cell-diff.ts';
 
@@ -30,17 +31,12 @@ export class Judge {
 
   /** For a key that is in the baseline and has nothing unsettled. `parsed` is `after`, if that was parsed already. */
   compare(before: Stored, after: Stored, parsed?: ModelledRecord): Verdict | undefined {
-    const pair = before.layout === after.layout ? this.#cellDiffOf(after.layout)?.parse(before, after) : undefined;
-    const older = pair?.[0] ?? this.#layouts.parse(before);
-    const record = pair?.[1] ?? parsed ?? this.#layouts.parse(after);
-    if (!pair) this.#confirmKey(older, record);
-    const changed = this.comparer.changed(older, record);
-    if (changed.length === 0) {
-      this.diagnosis.equal(older, record);
-      return undefined;
-    }
-    this.diagnosis.updated(older, record, changed);
-    return { op: 'update', inDoubt: false, before, after, note: { changed } };
+    const cellDiff = before.layout === after.layout ? this.#cellDiffOf(after.layout) : undefined;
+    const cells = cellDiff?.differing(before, after);
+    const changed = cells
+      ? this.#compareCells(cellDiff!.columns, cells)
+      : this.#compareRecords(this.#layouts.parse(before), parsed ?? this.#layouts.parse(after));
+    return changed.length === 0 ? undefined : { op: 'update', inDoubt: false, before, after, note: { changed } };
   }
 
   /** For a key that has a mark, or is to be resent. The destination may hold `before` or any doubted value. */
@@ -66,6 +62,22 @@ export class Judge {
     if (!before) return undefined;
     const note = pending?.op === 'delete' ? { id: pending.id } : undefined;
     return { op: 'delete', inDoubt: doubts.length > 0, before, after: null, note };
+  }
+
+  #compareRecords(before: ModelledRecord, after: ModelledRecord): string[] {
+    this.#confirmKey(before, after);
+    const changed = this.comparer.changed(before, after);
+    if (changed.length === 0) this.diagnosis.equal(before, after);
+    else this.diagnosis.updated(before, after, changed);
+    return changed;
+  }
+
+  #compareCells(columns: readonly string[], cells: CellPair[]): string[] {
+    const differences = this.comparer.changedCells(columns, cells);
+    const changed = differences.map(({ field }) => field);
+    if (changed.length === 0) this.diagnosis.equalCells(columns, cells);
+    else this.diagnosis.updatedCells(differences, changed);
+    return changed;
   }
 
   #cellDiffOf(layout: number): CellDiff | undefined {

@@ -58,11 +58,16 @@ export async function scan(
   const layouts = new InputLayouts(ground, terms, state.scope);
   const isFirstLoad = ground.table.count === 0;
   const matcher = new Matcher(state);
-  for (let batch = await reading.next(); batch; batch = await reading.next()) {
-    const layout = layouts.of(batch);
-    if (isFirstLoad && reading.records > ground.table.capacity) ground.table.reserve(reading.expectedRecords);
-    if (batch.count > 0) await matcher.match(batch, layout);
-    if (stager.isFull) await ground.save(stager.take());
+  try {
+    for (let batch = await reading.next(); batch; batch = await reading.next()) {
+      const layout = layouts.of(batch);
+      if (isFirstLoad && reading.records > ground.table.capacity) ground.table.reserve(reading.expectedRecords);
+      if (batch.count > 0) await matcher.match(batch, layout);
+      if (stager.isFull) await ground.save(stager.take());
+    }
+  } finally {
+    // Also after an error: a bad record that stands before it is the one to report.
+    await matcher.catchUp();
   }
   if (!options.partial && !bad.keyless) await stageDeletes(state, options.signal);
 

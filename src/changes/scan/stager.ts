@@ -1,9 +1,11 @@
 import type { Findings } from '../../core/change.ts';
 import type { VersionReader } from '../../ledger/blocks.ts';
-import { ABSENT, type Address, BLOCK, EntryList, FLAGS, MARKED, NEW, OFFSET } from '../../ledger/entries.ts';
+import { ABSENT, type Address, addressAt, BLOCK, DIGEST, ENTRY_WORDS, EntryList, FLAGS, MARKED, NEW, OFFSET } from '../../ledger/entries.ts';
+import { type KeyTable, USER } from '../../ledger/key-table.ts';
 import { SEGMENT_ENTRIES } from '../../ledger/segments.ts';
 import { type Block, BlockWriter, type Version } from '../../ledger/versions.ts';
 import type { Verdict } from './judge.ts';
+import type { Misses } from './misses.ts';
 
 const SAMPLES = 5000;
 const FLUSH_BYTES = 4 * 1024 * 1024;
@@ -63,6 +65,24 @@ export class Stager {
     rows[row + OFFSET] = offset;
     this.#entries.push(rows, row, (was & MARKED) | (was & ABSENT ? NEW : 0) | (verdict.op === 'delete' ? ABSENT : 0));
     this.#count(verdict, 1);
+  }
+
+  /** Stages an add of each record, as on a first load. The rows that `found` names are new, and then lead to them. */
+  stageNew({ rows }: KeyTable, found: Int32Array, { layout, bytes, count, spans, fingerprints, numbers }: Misses): void {
+    const entries = this.#entries.pushBlank(count);
+    this.#blocks.appendAdds(this.total, layout.number, bytes, spans, entries);
+    for (let n = 0, entry = 0; n < count; n++, entry += ENTRY_WORDS) {
+      const row = found[n]!;
+      for (let word = 0; word < DIGEST; word++) rows[row + word] = entries[entry + word] = fingerprints[4 * n + word]!;
+      for (let word = DIGEST; word < FLAGS; word++) entries[entry + word] = rows[row + word]!;
+      for (let word = FLAGS; word < USER; word++) rows[row + word] = entries[entry + word]!;
+      entries[entry + FLAGS]! |= NEW;
+      rows[row + USER] = numbers[n]!;
+    }
+    const { add } = this.samples;
+    for (let n = 0; n < count && add.length < SAMPLES; n++) add.push(addressAt(entries, n * ENTRY_WORDS));
+    this.total += count;
+    this.#counts.add += count;
   }
 
   refresh(rows: Uint32Array, row: number): void {

@@ -58,6 +58,9 @@ const DATE_LIKE =
 const ZONE = /(?:Z|[+-]\d\d:?\d\d)$/;
 const SECONDS = /(?<=\d:\d\d):\d\d(?:[.,]\d+)?/;
 const SERIAL = /^\d{5}(?:[.,]\d+)?$/;
+const LETTER_E = 0x65;
+/** The length of `+01:00`. */
+const LONGEST_ZONE = 6;
 const DAY_SECONDS = 86_400;
 const PLAIN_NUMBER = /^-?\d+(?:[.,]\d+)?$/;
 /** How many significant digits a spreadsheet keeps. */
@@ -72,16 +75,21 @@ export function findRespelling(before: Held, after: Held): Respelling | undefine
   }
   if (!isScalar(before) || !isScalar(after) || (typeof before !== 'string' && typeof after !== 'string'))
     return undefined;
-  const [a, b] = [scalarText(before), scalarText(after)];
+  const a = scalarText(before);
+  const b = scalarText(after);
   if (a === b) return { kind: 'type', rule: 'text' };
   if (a.length + b.length > 2 * LONGEST) return inSpaceOrForm(a, b);
-  const [x, y] = [survey(a), survey(b)];
+  const x = survey(a);
+  const y = survey(b);
   if (x.digits > 0 && y.digits > 0) {
+    const mayBeNumbers = !x.wordy && !y.wordy;
+    const sameDigits = x.digits === y.digits;
+    const exponent = x.letters + y.letters > 0;
     const spelled =
-      inNumber(unmistakable(before, a), unmistakable(after, b), x.digits === y.digits) ??
+      (mayBeNumbers ? inNumber(unmistakable(before, a), unmistakable(after, b), sameDigits || exponent) : undefined) ??
       inDate(a, b) ??
-      inSerial(a, b) ??
-      inSerial(b, a);
+      (x.letters === 0 ? inSerial(a, b) : undefined) ??
+      (y.letters === 0 ? inSerial(b, a) : undefined);
     if (spelled) return spelled;
   } else if (x.digits === y.digits && a.includes('0')) {
     const zero = inNumber(a, b, true);
@@ -97,8 +105,16 @@ function isEmpty(value: Held): boolean {
   return value === undefined || value === null || value === '';
 }
 
-/** Sums that order, letter case, spaces, marks and zeros leave as they are. */
-function survey(text: string): { digits: number; letters: number; ascii: boolean } {
+interface Survey {
+  /** Two sums that order, letter case, spaces, marks and zeros leave as they are. */
+  digits: number;
+  letters: number;
+  ascii: boolean;
+  /** It has a letter that no number has. */
+  wordy: boolean;
+}
+
+function survey(text: string): Survey {
   let digits = 0;
   let letters = 0;
   let ascii = true;
@@ -108,16 +124,17 @@ function survey(text: string): { digits: number; letters: number; ascii: boolean
     else if ((code | 32) > 96 && (code | 32) <= 122) letters += (code | 32) * (code | 32);
     else if (code > 48 && code <= 57) digits += (code - 48) * (code - 48) * (code - 48);
   }
-  return { digits, letters, ascii };
+  return { digits, letters, ascii, wordy: letters !== 0 && letters !== LETTER_E * LETTER_E };
 }
 
 function settledBy(rules: readonly Spelling[], a: string, b: string): string | undefined {
   return rules.find((rule) => rule.equal(a, b))?.identity;
 }
 
-function inNumber(a: string, b: string, sameDigits: boolean): Respelling | undefined {
+/** `mayBeEqual` is false where other digits show the values to differ. */
+function inNumber(a: string, b: string, mayBeEqual: boolean): Respelling | undefined {
   if (isCutTo(a, b) || isCutTo(b, a)) return { kind: 'rounded' };
-  if (!(sameDigits || /e/i.test(a + b)) || !NUMBER_LIKE.test(a) || !NUMBER_LIKE.test(b)) return undefined;
+  if (!mayBeEqual || !NUMBER_LIKE.test(a) || !NUMBER_LIKE.test(b)) return undefined;
   const rule = settledBy(NUMBER_RULES, a, b);
   if (rule) return { kind: /^\d+$/.test(a + b) ? 'zeros' : 'number', rule };
   if (isRoundedTo(a, b) || isRoundedTo(b, a)) return { kind: 'rounded' };
@@ -141,7 +158,7 @@ function isCutTo(long: string, short: string): boolean {
 }
 
 function inDate(a: string, b: string): Respelling | undefined {
-  if (!DATE_LIKE.test(a) || !DATE_LIKE.test(b) || haveOneLayout(a, b)) return undefined;
+  if (haveOneLayout(a, b) || !DATE_LIKE.test(a) || !DATE_LIKE.test(b)) return undefined;
   if (ZONE.test(a) && ZONE.test(b) && INSTANT.equal(a, b)) return { kind: 'date', rule: 'instant' };
   const rule = settledBy(TIME_RULES, a, b);
   if (rule) return { kind: 'date', rule };
@@ -163,12 +180,17 @@ function inSerial(serial: string, date: string): Respelling | undefined {
 /** Texts that differ only in digits, and not in those of a zone, are two dates in one spelling. */
 function haveOneLayout(a: string, b: string): boolean {
   if (a.length !== b.length) return false;
-  const isDigit = (code: number): boolean => code >= 48 && code <= 57;
+  let last = -1;
   for (let at = 0; at < a.length; at++) {
-    const [x, y] = [a.charCodeAt(at), b.charCodeAt(at)];
-    if (x !== y && !(isDigit(x) && isDigit(y))) return false;
+    if (a.charCodeAt(at) === b.charCodeAt(at)) continue;
+    if (!isDigit(a.charCodeAt(at)) || !isDigit(b.charCodeAt(at))) return false;
+    last = at;
   }
-  return ZONE.exec(a)?.[0] === ZONE.exec(b)?.[0];
+  return last < a.length - LONGEST_ZONE || ZONE.exec(a)?.[0] === ZONE.exec(b)?.[0];
+}
+
+function isDigit(code: number): boolean {
+  return code >= 48 && code <= 57;
 }
 
 function inSpaceOrForm(a: string, b: string): Respelling | undefined {

@@ -1,3 +1,4 @@
+import { Wasm } from '../../core/wasm.ts';
 import { countLines, type InputWindow } from '../input/window.ts';
 import { binary } from '../split-kernel.generated.ts';
 import { badLine, type Rows, recordTooLarge } from '../table/rows.ts';
@@ -5,7 +6,6 @@ import type { Dialect } from './cells.ts';
 
 /** The exports of kernel/split/index.ts. */
 interface Kernel {
-  memory: { buffer: ArrayBuffer; grow(pages: number): number };
   restStart: { value: number };
   restLine: { value: number };
   openQuoteLine: { value: number };
@@ -13,14 +13,8 @@ interface Kernel {
   split(base: number, from: number, to: number, line: number, spans: number, lines: number, capacity: number): number;
 }
 
-declare const WebAssembly: {
-  Module: new (binary: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Kernel };
-};
-
 const LF = 0x0a;
 const CR = 0x0d;
-const PAGE_BYTES = 65_536;
 /** Small enough to stay in the processor's cache from the copy until the engine has fingerprinted it. */
 const BATCH_BYTES = 256 * 1024;
 const BATCH_ROWS = 16_384;
@@ -31,21 +25,15 @@ const LINES = SPANS + 8 * BATCH_ROWS;
 const TEXT = LINES + 4 * BATCH_ROWS;
 const SLACK = 128;
 
-let compiled: object | undefined;
-
 /** Holds text in the kernel's memory, and finds its rows there. Rows are views of that memory until the next call. */
 export class Splitter {
-  readonly #kernel: Kernel;
-  #text: Buffer = Buffer.alloc(0);
+  readonly #wasm = new Wasm<Kernel>(binary, TEXT + 3 * BATCH_BYTES);
+  readonly #kernel = this.#wasm.exports;
+  #text = this.#wasm.bytes.subarray(TEXT);
   /** The text that is not split yet is `#text[#start .. #end)`. */
   #start = 0;
   #end = 0;
   #line = 1;
-
-  constructor() {
-    compiled ??= new WebAssembly.Module(Buffer.from(binary, 'base64'));
-    this.#kernel = new WebAssembly.Instance(compiled).exports;
-  }
 
   get pending(): Buffer {
     return this.#text.subarray(this.#start, this.#end);
@@ -67,10 +55,9 @@ export class Splitter {
       this.#end -= this.#start;
       this.#start = 0;
     }
-    const missing = this.#end + bytes.length + SLACK - this.#text.length;
-    if (missing > 0) {
-      this.#kernel.memory.grow(Math.ceil((TEXT + missing) / PAGE_BYTES));
-      this.#text = Buffer.from(this.#kernel.memory.buffer, TEXT);
+    if (this.#end + bytes.length + SLACK > this.#text.length) {
+      this.#wasm.reserve(TEXT + this.#end + bytes.length + SLACK);
+      this.#text = this.#wasm.bytes.subarray(TEXT);
     }
     this.#text.set(bytes, this.#end);
     this.#end += bytes.length;
@@ -91,7 +78,7 @@ export class Splitter {
     // A last CR may be half of a CRLF.
     const end = this.#end > this.#start && this.#text[this.#end - 1] === CR ? this.#end - 1 : this.#end;
     const count = this.#kernel.split(TEXT, TEXT + this.#start, TEXT + end, this.#line, SPANS, LINES, most);
-    const { buffer } = this.#kernel.memory;
+    const { buffer } = this.#wasm.bytes;
     return {
       bytes: this.#text.subarray(0, this.#end),
       count,

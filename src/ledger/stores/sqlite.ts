@@ -7,9 +7,17 @@ import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
 import { damaged } from '../damage.ts';
 import { MIGRATIONS, migrate, noLedger, notALedger, readFormat } from '../schema.ts';
 import type { Slice, Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import { Checkpointer } from './checkpointer.ts';
 import { insertStatement, WriteQueue } from './write-queue.ts';
 
 const BUSY_MILLISECONDS = 120_000;
+/** SQLite's default. */
+const USUAL_LOG_PAGES = 1000;
+/** Beside a checkpointer, the writer lets the log reach 256 MB before it copies what is left and starts it afresh. */
+const LONG_LOG_PAGES = 16_384;
+
+// `require` spares the scan for named exports that `import` makes of a CommonJS package.
+const require = createRequire(import.meta.url);
 
 function storeError(cause: unknown, location: string): DeltamarkError {
   if (cause instanceof DeltamarkError) return cause;
@@ -27,6 +35,8 @@ function storeError(cause: unknown, location: string): DeltamarkError {
 }
 
 class SqliteSql implements Sql {
+  /** Of the binary values that were inserted. */
+  insertedBytes = 0;
   readonly #database: Database.Database;
   readonly #location: string;
   readonly #statements = new Map<string, Database.Statement>();
@@ -53,6 +63,7 @@ class SqliteSql implements Sql {
     await this.#use(insertStatement(table, columns, 1, keys), (statement) => {
       for (const row of rows) statement.run(row);
     });
+    for (const row of rows) for (const value of row) if (value instanceof Uint8Array) this.insertedBytes += value.length;
   }
 
   allIn<Row>(sql: string, params: readonly SqlValue[], values: readonly SqlValue[]): Promise<Row[]> {
@@ -85,19 +96,24 @@ class SqliteStore implements Store {
   readonly #database: Database.Database;
   readonly #sql: SqliteSql;
   readonly #writes = new WriteQueue((durable, body) => this.#inTurn(() => this.#write(durable, body)));
+  readonly #checkpointer: Checkpointer | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #durable: boolean | undefined;
+  #logPages = USUAL_LOG_PAGES;
 
   constructor(database: Database.Database, location: string) {
     this.#database = database;
     this.location = location;
     this.#sql = new SqliteSql(database, location);
+    if (!database.memory) this.#checkpointer = new Checkpointer(require.resolve('better-sqlite3'), location);
   }
 
   async prepare(create: boolean): Promise<void> {
     const format = await this.read((sql) => readFormat(sql, this));
     if (format === 0 && !create) throw noLedger(this.location);
     await this.#sql.run('PRAGMA fullfsync = ON');
+    // A scan reads most pages once, and a larger cache only costs it time.
+    await this.#sql.run('PRAGMA cache_size = -4096');
     await this.#sql.get('PRAGMA journal_size_limit = 67108864');
     if (format === MIGRATIONS.length) return;
     await this.#sql.run('PRAGMA page_size = 16384');
@@ -120,6 +136,7 @@ class SqliteStore implements Store {
 
   async shrink(): Promise<void> {
     await this.write({ lock: 'schema' }, async () => this.#database.exec('PRAGMA incremental_vacuum'));
+    await this.#checkpointer?.stop();
     await this.#inTurn(() => this.#sql.get('PRAGMA wal_checkpoint(TRUNCATE)'));
   }
 
@@ -130,6 +147,7 @@ class SqliteStore implements Store {
 
   async close(): Promise<void> {
     await this.#writes.drained;
+    await this.#checkpointer?.stop();
     await this.#inTurn(async () => this.#database.close());
   }
 
@@ -138,7 +156,12 @@ class SqliteStore implements Store {
       await this.#whenFree(() => this.#sql.run(`PRAGMA synchronous = ${durable ? 'FULL' : 'NORMAL'}`));
     }
     this.#durable = durable;
+    const logPages = this.#checkpointer?.isAtWork ? LONG_LOG_PAGES : USUAL_LOG_PAGES;
+    if (logPages !== this.#logPages) await this.#whenFree(() => this.#sql.get(`PRAGMA wal_autocheckpoint = ${logPages}`));
+    this.#logPages = logPages;
+    const before = this.#sql.insertedBytes;
     await this.#transact(() => this.#sql.run('BEGIN IMMEDIATE'), body);
+    this.#checkpointer?.committed(this.#sql.insertedBytes - before);
   }
 
   async #transact<T>(begin: () => Promise<unknown>, body: (sql: Sql) => Promise<T>): Promise<T> {
@@ -179,8 +202,7 @@ export async function openSqliteStore(path: string, create: boolean): Promise<St
   if (!create && !inMemory && !existsSync(location)) throw noLedger(location);
   let database: Database.Database | undefined;
   try {
-    // `require` spares the scan for named exports that `import` makes of a CommonJS package.
-    const Driver: typeof Database = createRequire(import.meta.url)('better-sqlite3');
+    const Driver: typeof Database = require('better-sqlite3');
     if (!inMemory) mkdirSync(dirname(location), { recursive: true });
     database = new Driver(location, { timeout: 0 });
     const store = new SqliteStore(database, location);

@@ -1,0 +1,90 @@
+// Writes changes as output, from bytes to bytes. It reads and writes up to 15 bytes past any range.
+import { AFTER, BEFORE, copy, ID, NULL, OPS, writePiece } from './form';
+import { copyStrictRow, keyAsJson, rowAsJson } from './records';
+
+export { useForm } from './form';
+export { compactJson, copyStrictRow, keyAsJson, rowAsJson } from './records';
+
+// Of a version, as src/ledger/versions.ts describes it.
+const HEADER_BYTES: usize = 20;
+const UPDATE: u32 = 1;
+const DELETE: u32 = 2;
+const IN_DOUBT: u32 = 4;
+
+/** Where the output of the last call over versions ends. */
+export let written: usize = 0;
+
+function restOf(version: usize): usize {
+  return version + HEADER_BYTES + load<u32>(version, 12);
+}
+
+function endOf(version: usize): usize {
+  return inline.always(restOf(version)) + load<u32>(version, 16);
+}
+
+function writeNumber(number: u32, to: usize): usize {
+  let end = to + 1;
+  for (let rest = number; rest >= 10; rest /= 10) end++;
+  for (let at = end; at > to; number /= 10) store<u8>(--at, 0x30 + (number % 10));
+  return end;
+}
+
+/** Returns 0 for a change in doubt, a retry, or a record of another layout. */
+function changeAsJson(version: usize, to: usize, layout: u32, hasId: bool): usize {
+  const kind = load<u32>(version, 8);
+  const op = kind & 3;
+  const after = version + HEADER_BYTES;
+  const rest = inline.always(restOf(version));
+  const end = inline.always(endOf(version));
+  const before = rest + 8;
+  const note = rest === end ? end : before + load<u32>(rest, 4);
+  const hasBefore = op === UPDATE || op === DELETE;
+  // An update's note is {"changed":[...]}, unless an id follows.
+  const isFirstTry = op === UPDATE ? note < end && load<u8>(end - 2) === 0x5d : note === end;
+  if ((kind & IN_DOUBT) !== 0 || !isFirstTry) return 0;
+  if ((op !== DELETE && kind >> 3 !== layout) || (hasBefore && load<u32>(rest) !== layout)) return 0;
+
+  to = writePiece(OPS + op, to);
+  to = op === DELETE ? keyAsJson(before, note, to) : keyAsJson(after, rest, to);
+  if (to === 0) return 0;
+  to = writePiece(BEFORE, to);
+  to = hasBefore ? rowAsJson(before, note, to) : writePiece(NULL, to);
+  if (to === 0) return 0;
+  to = writePiece(AFTER, to);
+  to = op === DELETE ? writePiece(NULL, to) : rowAsJson(after, rest, to);
+  if (to === 0) return 0;
+  if (op === UPDATE) {
+    store<u8>(to, 0x2c);
+    to = copy(note + 1, end - 1, to + 1);
+  }
+  if (hasId) {
+    to = writeNumber(load<u32>(version, 4), writePiece(ID, to));
+    store<u8>(to++, 0x22);
+  }
+  store<u16>(to, 0x0a7d); // "}\n"
+  return to + 2;
+}
+
+// The two below write a line for each version in [from, end), and return where the first is that they leave to the caller.
+
+/** Starts no line at `limit` or beyond. */
+export function changesAsJson(from: usize, end: usize, to: usize, limit: usize, layout: u32, hasIds: bool): usize {
+  for (written = to; from < end && written < limit; from = inline.always(endOf(from))) {
+    to = changeAsJson(from, written, layout, hasIds);
+    if (to === 0) break;
+    written = to;
+  }
+  return from;
+}
+
+/** The new rows of adds or of updates, as `op` says. */
+export function copyNewRows(from: usize, end: usize, to: usize, layout: u32, op: u32, delimiter: u8): usize {
+  for (written = to; from < end; from = inline.always(endOf(from))) {
+    if ((load<u32>(from, 8) & ~IN_DOUBT) !== ((layout << 3) | op)) break;
+    to = copyStrictRow(from + HEADER_BYTES, inline.always(restOf(from)), written, delimiter);
+    if (to === 0) break;
+    store<u8>(to, 0x0a);
+    written = to + 1;
+  }
+  return from;
+}

@@ -1,0 +1,92 @@
+// Each function writes the record [from, end) at `to`, and returns where it stopped, or 0 to leave it to the parser.
+import { find, splitCells } from '../match/cells';
+import { CLOSING, cells, columns, copy, delimiter, keyColumns, keyParts, OPENINGS, writePiece } from './form';
+
+const SPACE: u8 = 0x20;
+const QUOTE: u8 = 0x22;
+const BACKSLASH: u8 = 0x5c;
+
+/** Copies a row in which every quote opens a cell, closes one or is doubled inside one, as strict readers demand. */
+export function copyStrictRow(from: usize, end: usize, to: usize, separator: u8): usize {
+  for (let at = inline.always(find(from, end, QUOTE)); at < end; at = find(at, end, QUOTE)) {
+    if (at > from && load<u8>(at - 1) !== separator) return 0;
+    do {
+      at = find(at + 1, end, QUOTE) + 1;
+    } while (at < end && load<u8>(at) === QUOTE);
+    if (at > end || (at < end && load<u8>(at) !== separator)) return 0;
+  }
+  return inline.always(copy(from, end, to));
+}
+
+/** How many of 16 bytes come before the first that is `stop`, or that a JSON string cannot hold as it is. */
+function plainLength(bytes: v128, stop: u8): usize {
+  const marks = v128.or(i8x16.eq(bytes, i8x16.splat(QUOTE)), i8x16.eq(bytes, i8x16.splat(BACKSLASH)));
+  const others = v128.or(i8x16.eq(bytes, i8x16.splat(stop)), i8x16.lt_u(bytes, i8x16.splat(SPACE)));
+  return ctz<i32>(i8x16.bitmask(v128.or(marks, others)) | 0x10000);
+}
+
+export function rowAsJson(from: usize, end: usize, to: usize): usize {
+  for (let column: usize = 0; column < columns; column++, from++) {
+    if (from > end) return 0;
+    to = inline.always(writePiece(OPENINGS + column, to));
+    const quoted = from < end && load<u8>(from) === QUOTE;
+    const stop = quoted ? QUOTE : delimiter;
+    for (from += quoted ? 1 : 0; from < end; ) {
+      const bytes = v128.load(from);
+      const length = min<usize>(inline.always(plainLength(bytes, stop)), end - from);
+      v128.store(to, bytes);
+      from += length;
+      to += length;
+      if (length === 16 || from === end) continue;
+      const byte = load<u8>(from);
+      if (byte === stop) {
+        if (!quoted || from + 1 === end || load<u8>(from + 1) !== QUOTE) break;
+        from++;
+      }
+      from++;
+      to = writePiece(byte, to);
+    }
+    if (quoted && (++from > end || (from < end && load<u8>(from) !== delimiter))) return 0;
+  }
+  return from <= end ? 0 : writePiece(CLOSING, to);
+}
+
+/** Takes only key cells that no rule of comparison or of JSON could alter. */
+export function keyAsJson(from: usize, end: usize, to: usize): usize {
+  if (keyParts === 0 || !splitCells(from, end, delimiter, columns, cells)) return 0;
+  for (let part: usize = 0; part < keyParts; part++) {
+    const cell = cells + 4 * <usize>load<u32>(keyColumns + 4 * part);
+    from = load<u32>(cell);
+    end = load<u32>(cell, 4) - 1;
+    if (from < end && load<u8>(from) === QUOTE) {
+      from++;
+      end--;
+    }
+    if (from < end && (load<u8>(from) === SPACE || load<u8>(end - 1) === SPACE)) return 0;
+    for (to = writePiece(OPENINGS + columns + part, to); from < end; from++) {
+      const byte = load<u8>(from);
+      if (byte < SPACE || byte > 0x7e || byte === QUOTE || byte === BACKSLASH) return 0;
+      store<u8>(to++, byte);
+    }
+  }
+  return writePiece(CLOSING, to);
+}
+
+/** Copies well-formed JSON without the space between its tokens, so that numbers keep their spelling. */
+export function compactJson(from: usize, end: usize, to: usize): usize {
+  let inString = false;
+  while (from < end) {
+    const bytes = v128.load(from);
+    const length = min<usize>(inline.always(plainLength(bytes, inString ? QUOTE : SPACE)), end - from);
+    v128.store(to, bytes);
+    from += length;
+    to += length;
+    if (length === 16 || from === end) continue;
+    const byte = load<u8>(from++);
+    if (byte <= SPACE && !inString) continue;
+    store<u8>(to++, byte);
+    if (byte === QUOTE) inString = !inString;
+    else if (byte === BACKSLASH) store<u8>(to++, load<u8>(from++));
+  }
+  return to;
+}

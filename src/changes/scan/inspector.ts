@@ -1,0 +1,141 @@
+import { ABSENT, addressAt, copyWords, FLAGS, MARKED, RESEND, sameFingerprint } from '../../ledger/entries.ts';
+import { seedFor, sharedKernel } from '../../ledger/kernel.ts';
+import { USER } from '../../ledger/key-table.ts';
+import type { Version } from '../../ledger/versions.ts';
+import type { Fault } from './bad-records.ts';
+import { type Identified, identify, keyTooLong } from './identify.ts';
+import { type Known, readKnown } from './known.ts';
+import { type Misses, storedAt } from './misses.ts';
+import type { ScanState } from './state.ts';
+
+/** A row's user word is 0 until its key is seen, then the number of that record, with this bit if it was skipped. */
+export const SKIPPED = 2 ** 31;
+
+/** What is known of the misses' keys. */
+interface Keys {
+  digests: Uint32Array;
+  /** Only of the records that were parsed. */
+  identified: (Identified | undefined)[];
+  hasFaults: boolean;
+}
+
+/** Looks into the records whose fingerprints missed: finds their keys, and stages what has changed. */
+export class Inspector {
+  readonly #scan: ScanState;
+  readonly #keySeed: Buffer;
+
+  constructor(scan: ScanState) {
+    this.#scan = scan;
+    this.#keySeed = seedFor(scan.ground.secret, 'key');
+  }
+
+  async inspect(misses: Misses): Promise<void> {
+    const { ground, stager } = this.#scan;
+    const { table } = ground;
+    const keys = this.#keysOf(misses);
+    const before = table.count;
+    const rows = keys.hasFaults ? this.#rowsAroundFaults(keys) : table.findAll(keys.digests, 4, 'add');
+    if (!keys.hasFaults && table.count - before === misses.count) return stager.stageNew(table, rows, misses);
+    const known = await readKnown(ground, rows);
+    for (let n = 0; n < misses.count; n++) {
+      const row = rows[n]!;
+      const found = keys.identified[n];
+      if (found?.fault) await this.#skip(misses, n, row, found.fault);
+      else if (table.rows[row + USER] !== 0) await this.#repeat(misses, n, row);
+      else this.#decide(misses, n, row, known[n], found);
+    }
+  }
+
+  /** A record is parsed only if the kernel cannot vouch for it. */
+  #keysOf({ codec, layout, bytes, count, spans, numbers }: Misses): Keys {
+    const { judge, scope, limits, places } = this.#scan;
+    const kernel = sharedKernel();
+    kernel.load(bytes);
+    const digests = layout.hasher.digests(kernel, this.#keySeed, spans);
+    const keys: Keys = { digests, identified: new Array(count), hasFaults: false };
+    for (let n = 0; n < count; n++) {
+      if (digests[4 * n + 3] === 0 || scope.length > 0) {
+        const found = identify({ codec, bytes, start: spans[2 * n]!, end: spans[2 * n + 1]! }, judge.key, scope);
+        keys.identified[n] = found;
+        keys.hasFaults ||= found.fault !== undefined;
+        if (!found.parts) continue;
+        kernel.digestKey(this.#keySeed, found.parts, digests, 4 * n);
+      }
+      if (digests[4 * n + 3]! > limits.keyBytes) throw keyTooLong(places.at(numbers[n]!), limits.keyBytes);
+    }
+    return keys;
+  }
+
+  /** The row of each record's key, or -1 if it shows none. */
+  #rowsAroundFaults({ digests, identified }: Keys): Int32Array {
+    const { table } = this.#scan.ground;
+    return Int32Array.from(identified, (found, n) => (found && !found.parts ? -1 : table.findOrAdd(digests, 4 * n)));
+  }
+
+  /** The first record with its key. */
+  #decide(misses: Misses, n: number, row: number, known: Known | undefined, found: Identified | undefined): void {
+    const scan = this.#scan;
+    const { rows } = scan.ground.table;
+    const after = storedAt(misses, n);
+    const flags = rows[row + FLAGS]!;
+    rows[row + USER] = misses.numbers[n]!;
+    copyWords(misses.fingerprints, 4 * n, rows, row, 4);
+    if (!known) {
+      scan.stager.stage(rows, row, { op: 'add', inDoubt: false, before: null, after, note: undefined });
+      return;
+    }
+    scan.matched++;
+    const resend = (flags & RESEND) !== 0 && !scan.adopting;
+    const verdict =
+      flags & MARKED || resend
+        ? scan.judge.settle(known.committed, after, known.mark ?? { doubts: [] }, resend)
+        : scan.judge.compare(known.committed!, after, found?.record);
+    if (verdict) {
+      scan.stager.stage(rows, row, verdict);
+    } else {
+      scan.unchanged++;
+      scan.stager.refresh(rows, row);
+      if (known.mark) scan.settled.push(known.digest!);
+    }
+  }
+
+  /** A record whose key was seen before. It counts once if its values are equal. */
+  async #repeat(misses: Misses, n: number, row: number): Promise<void> {
+    const { ground, judge, places, bad } = this.#scan;
+    const seen = ground.table.rows[row + USER]!;
+    if (seen < SKIPPED && sameFingerprint(ground.table.rows, row, misses.fingerprints, 4 * n)) return;
+    const [stored, number] = [storedAt(misses, n), misses.numbers[n]!];
+    const record = ground.layouts.parse(stored);
+    const here = { place: places.at(number), stored };
+    const key = judge.key.of(record);
+    if (seen >= SKIPPED) return bad.rejectFollower(key, here, places.at(seen - SKIPPED));
+    const there = { place: places.at(seen), stored: (await this.#versionAt(row)).after! };
+    if (judge.comparer.changed(ground.layouts.parse(there.stored), record).length === 0) return;
+    // Hits are marked before misses, so the record that was seen first may stand later.
+    await (seen < number ? bad.rejectConflict(key, there, here) : bad.rejectConflict(key, here, there));
+    await this.#setAside(row, seen);
+  }
+
+  async #skip(misses: Misses, n: number, row: number, fault: Fault): Promise<void> {
+    const { bad, places } = this.#scan;
+    await bad.reject(fault, { place: places.at(misses.numbers[n]!), stored: storedAt(misses, n) });
+    if (row >= 0) await this.#setAside(row, misses.numbers[n]!);
+  }
+
+  /** Leaves the key as the baseline has it, whatever another record of it has brought about. */
+  async #setAside(row: number, number: number): Promise<void> {
+    const scan = this.#scan;
+    const { rows } = scan.ground.table;
+    const seen = rows[row + USER]!;
+    if (seen >= SKIPPED) return;
+    rows[row + USER] = SKIPPED + number;
+    if (seen === 0) scan.matched += rows[row + FLAGS]! & ABSENT ? 0 : 1;
+    else if (scan.stager.hasStaged(addressAt(rows, row))) scan.stager.withdraw(await this.#versionAt(row));
+    else scan.unchanged--;
+  }
+
+  async #versionAt(row: number): Promise<Version> {
+    const { ground, stager } = this.#scan;
+    return (await stager.read([addressAt(ground.table.rows, row)], ground.versions))[0]!;
+  }
+}

@@ -1,0 +1,66 @@
+import type { Worker } from 'node:worker_threads';
+
+/** A ledger that is given less is left to SQLite's own checkpoints. */
+const WORTH_A_THREAD_BYTES = 24 * 1024 * 1024;
+const BYTES_BETWEEN_CHECKPOINTS = 8 * 1024 * 1024;
+
+const PROGRAM = `
+  const { parentPort, receiveMessageOnPort, workerData } = require('node:worker_threads');
+  const Driver = require(workerData.driver);
+  parentPort.on('message', (message) => {
+    for (let next; (next = receiveMessageOnPort(parentPort)); ) message = next.message;
+    if (message === 'stop') return parentPort.close();
+    const database = new Driver(workerData.location, { fileMustExist: true });
+    try {
+      database.pragma('checkpoint_fullfsync = ON');
+      database.pragma('wal_checkpoint(PASSIVE)');
+    } finally {
+      database.close();
+    }
+  });`;
+
+/**
+ * Copies SQLite's log into its file on another thread, while a large run goes on writing. That is a quarter of the time
+ * of a first load. Nothing depends on it: what it leaves undone, the writer does when the log is long, or at its close.
+ */
+export class Checkpointer {
+  readonly #workerData: { driver: string; location: string };
+  #total = 0;
+  #unchecked = 0;
+  #thread: Promise<{ worker: Worker; ended: Promise<unknown> } | undefined> | undefined;
+
+  /** `driver` is the path of better-sqlite3. */
+  constructor(driver: string, location: string) {
+    this.#workerData = { driver, location };
+  }
+
+  get isAtWork(): boolean {
+    return this.#thread !== undefined;
+  }
+
+  /** To be told of each commit. */
+  committed(bytes: number): void {
+    this.#total += bytes;
+    this.#unchecked += bytes;
+    if (this.#total < WORTH_A_THREAD_BYTES || this.#unchecked < BYTES_BETWEEN_CHECKPOINTS) return;
+    this.#unchecked = 0;
+    this.#thread ??= this.#start().catch(() => undefined);
+    void this.#thread.then((thread) => thread?.worker.postMessage('checkpoint'));
+  }
+
+  /** Resolves once the thread has no connection. */
+  async stop(): Promise<void> {
+    const thread = await this.#thread;
+    [this.#thread, this.#total] = [undefined, 0];
+    thread?.worker.ref();
+    thread?.worker.postMessage('stop');
+    await thread?.ended;
+  }
+
+  async #start(): Promise<{ worker: Worker; ended: Promise<unknown> }> {
+    const { Worker } = await import('node:worker_threads');
+    const worker = new Worker(PROGRAM, { eval: true, execArgv: [], workerData: this.#workerData });
+    worker.on('error', () => {}).unref();
+    return { worker, ended: new Promise((resolve) => worker.once('exit', resolve)) };
+  }
+}

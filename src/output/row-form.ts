@@ -1,0 +1,39 @@
+import { type Codec, plainDelimiter } from '../formats/source.ts';
+
+const BACKSLASH = 0x5c;
+
+/** What a line of JSON Lines is made of, beside its values. */
+export const LINE = {
+  add: '{"op":"add","key":',
+  update: '{"op":"update","key":',
+  delete: '{"op":"delete","key":',
+  before: ',"before":',
+  after: ',"after":',
+};
+
+/** What stands before each value of an object of strings: `{"a":"`, then `","b":"`. */
+function openingsOf(names: readonly string[]): string[] {
+  return names.map((name, at) => `${at === 0 ? '{' : '",'}${JSON.stringify(name)}:"`);
+}
+
+/**
+ * What the kernel needs to write a layout's rows as JSON; null unless it is plain delimited text. kernel/write/form.ts
+ * reads it: the delimiter, the numbers of columns and of key parts, the key's columns, room for a row's cells, the offset
+ * of each piece and of their end, and the pieces.
+ */
+export function rowForm({ layout, columns = [] }: Codec, key: readonly string[], idStem = ''): Buffer | null {
+  const delimiter = plainDelimiter(layout);
+  if (delimiter === undefined) return null;
+  const keyColumns = key.every((field) => columns.includes(field)) ? key.map((field) => columns.indexOf(field)) : [];
+  const pieces = [
+    ...Array.from({ length: BACKSLASH + 1 }, (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
+    ...['"}', LINE.add, LINE.update, LINE.delete, LINE.before, LINE.after, 'null'],
+    `,"id":${JSON.stringify(idStem).slice(0, -1)}`,
+    ...openingsOf(columns),
+    ...openingsOf(key),
+  ];
+  const words = [delimiter, columns.length, keyColumns.length, ...keyColumns, ...columns.map(() => 0), 0];
+  words.push(4 * (words.length + pieces.length + 1));
+  for (const piece of pieces) words.push(words.at(-1)! + Buffer.byteLength(piece));
+  return Buffer.concat([new Uint8Array(Uint32Array.from(words).buffer), Buffer.from(pieces.join(''))]);
+}
