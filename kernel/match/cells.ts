@@ -1,6 +1,7 @@
-// Finds the cells of a delimited record without decoding them. Reads and writes up to 15 bytes past a range.
+// Finds the cells of a delimited record without decoding them. Reads and writes up to 31 bytes past a range.
 
 const QUOTE: u8 = 0x22;
+const HAS_QUOTE: i32 = -1;
 
 /** The first `byte` in [at, end), or `end`. */
 export function find(at: usize, end: usize, byte: u8): usize {
@@ -17,6 +18,32 @@ export function find(at: usize, end: usize, byte: u8): usize {
  * `columns` cells or its quoting is irregular: such a record is left to the parser.
  */
 export function splitCells(at: usize, end: usize, delimiter: u8, columns: usize, cells: usize): bool {
+  const count = splitUnquoted(at, end, delimiter, columns, cells);
+  return count === HAS_QUOTE ? splitQuoted(at, end, delimiter, columns, cells) : <usize>count === columns;
+}
+
+/** A bit for each of 32 bytes that is `byte`. */
+function bitsOf(at: usize, byte: u8): u32 {
+  const wanted = i8x16.splat(byte);
+  return i8x16.bitmask(i8x16.eq(v128.load(at), wanted)) | (i8x16.bitmask(i8x16.eq(v128.load(at, 16), wanted)) << 16);
+}
+
+/** Returns the number of cells, or 0 if there are too many, or `HAS_QUOTE`. */
+function splitUnquoted(from: usize, end: usize, delimiter: u8, columns: usize, cells: usize): i32 {
+  let count: usize = 1;
+  store<u32>(cells, from);
+  for (let at = from; at < end; at += 32) {
+    const inRecord: u32 = end - at < 32 ? (1 << (<u32>(end - at))) - 1 : -1;
+    if ((inline.always(bitsOf(at, QUOTE)) & inRecord) !== 0) return HAS_QUOTE;
+    let bits = inline.always(bitsOf(at, delimiter)) & inRecord;
+    if (count + popcnt(bits) > columns) return 0;
+    for (; bits !== 0; bits &= bits - 1) store<u32>(cells + 4 * count++, at + ctz(bits) + 1);
+  }
+  store<u32>(cells + 4 * count, end + 1);
+  return <i32>count;
+}
+
+function splitQuoted(at: usize, end: usize, delimiter: u8, columns: usize, cells: usize): bool {
   for (let cell: usize = 0; cell < columns; cell++) {
     if (at > end) return false;
     store<u32>(cells + cell * 4, at);

@@ -3,7 +3,7 @@
 const HEADER_BYTES: usize = 20;
 const MULTIPLIER: u64 = 0x9e3779b97f4a7c15;
 
-function checksum(at: usize, end: usize): u32 {
+export function checksum(at: usize, end: usize): u32 {
   let sum: u64 = <u64>(end - at);
   for (; at + 8 <= end; at += 8) sum = rotl<u64>((sum ^ load<u64>(at)) * MULTIPLIER, 29);
   sum = (sum ^ (load<u64>(at) & (((<u64>1) << (<u64>(end - at) * 8)) - 1))) * MULTIPLIER;

@@ -1,5 +1,5 @@
 // Fingerprints and key digests, a batch at a time: a library call per record costs four times as much.
-// The caller lays out memory, and leaves 16 spare bytes after every area. `spans` holds offsets into `bytes`.
+// The caller lays out memory, and leaves 32 spare bytes after every area. `spans` holds offsets into `bytes`.
 import { encodePlainKey, joinCells, sameCell, splitCells, unquote } from './cells';
 import { sipHash13 } from './siphash';
 

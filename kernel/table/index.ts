@@ -18,6 +18,8 @@ let byDigest: usize = 0;
 let slotBytes: usize = 0;
 let rowMask: u32 = 0;
 let scale: f64 = 0;
+/** Whether the last `put` met digests that had rows, as the next then likely will. */
+let metTwins = false;
 /** Keeps the compiler from dropping loads whose only purpose is to fill the cache. */
 export let fetched: u32 = 0;
 
@@ -117,7 +119,9 @@ export function findAll(from: usize, to: usize, stride: usize, out: usize, count
 
 /** Takes in entries. With `keeps`, one whose digest has a row is dropped. Returns the number of rows. */
 export function put(from: usize, to: usize, count: u32, keeps: bool): u32 {
-  fetchSlots(from + DIGEST, to, ENTRY_BYTES, DIGEST);
+  if (metTwins) fetchRows(from + DIGEST, to, ENTRY_BYTES, DIGEST);
+  else fetchSlots(from + DIGEST, to, ENTRY_BYTES, DIGEST);
+  const countIfNew = count + <u32>((to - from) / ENTRY_BYTES);
   for (let entry = from; entry < to; entry += ENTRY_BYTES) {
     const slot = inline.always(seek(entry + DIGEST, DIGEST));
     if (load<u32>(slot) === 0) inline.always(occupy(slot, entry + DIGEST, count++));
@@ -128,6 +132,7 @@ export function put(from: usize, to: usize, count: u32, keeps: bool): u32 {
     store<u64>(row, load<u64>(entry, 32), 32);
     store<u32>(row, load<u32>(entry, FLAGS) & BASELINE_FLAGS, FLAGS);
   }
+  metTwins = count < countIfNew;
   return count;
 }
 

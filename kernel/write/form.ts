@@ -1,4 +1,5 @@
-// A form says how to write the rows of one delimited layout as JSON. src/output/row-form.ts makes it.
+// A form says how to write the records of one layout as JSON. src/output/form.ts makes it.
+import { copy } from './text';
 
 /** The positions of its pieces. Before these stand the escapes of the bytes up to the backslash. */
 export const CLOSING: usize = 93;
@@ -13,6 +14,7 @@ export const OPENINGS: usize = 101;
 let form: usize = 0;
 let offsets: usize = 0;
 export let delimiter: u8 = 0;
+/** 0 where the records are JSON already. */
 export let columns: usize = 0;
 export let keyParts: usize = 0;
 export let keyColumns: usize = 0;
@@ -29,12 +31,11 @@ export function useForm(at: usize): void {
   offsets = cells + 4 * (columns + 1);
 }
 
-export function copy(from: usize, end: usize, to: usize): usize {
-  for (let done: usize = 0; from + done < end; done += 16) v128.store(to + done, v128.load(from + done));
-  return to + end - from;
+/** A piece ends where the next starts. */
+export function pieceAt(piece: usize): usize {
+  return form + load<u32>(offsets + 4 * piece);
 }
 
 export function writePiece(piece: usize, to: usize): usize {
-  const offset = offsets + 4 * piece;
-  return inline.always(copy(form + load<u32>(offset), form + load<u32>(offset, 4), to));
+  return inline.always(copy(inline.always(pieceAt(piece)), inline.always(pieceAt(piece + 1)), to));
 }

@@ -1,9 +1,12 @@
-// Writes changes as output, from bytes to bytes. It reads and writes up to 15 bytes past any range.
-import { AFTER, BEFORE, copy, ID, NULL, OPS, writePiece } from './form';
-import { copyStrictRow, keyAsJson, rowAsJson } from './records';
+// Writes changes as output, from bytes to bytes. It reads and writes up to 31 bytes past any range.
+// A function that writes one record returns where it stopped, or 0 to leave the record to the parser.
+import { AFTER, BEFORE, columns, ID, NULL, OPS, writePiece } from './form';
+import { compactJson, memberKeyAsJson } from './json';
+import { copyStrictRow, rowAsJson, rowKeyAsJson } from './rows';
+import { copy } from './text';
 
 export { useForm } from './form';
-export { compactJson, copyStrictRow, keyAsJson, rowAsJson } from './records';
+export { copyStrictRow };
 
 // Of a version, as src/ledger/versions.ts describes it.
 const HEADER_BYTES: usize = 20;
@@ -13,6 +16,14 @@ const IN_DOUBT: u32 = 4;
 
 /** Where the output of the last call over versions ends. */
 export let written: usize = 0;
+
+export function recordAsJson(from: usize, end: usize, to: usize): usize {
+  return columns === 0 ? compactJson(from, end, to) : rowAsJson(from, end, to);
+}
+
+export function keyAsJson(from: usize, end: usize, to: usize): usize {
+  return columns === 0 ? memberKeyAsJson(from, end, to) : rowKeyAsJson(from, end, to);
+}
 
 function restOf(version: usize): usize {
   return version + HEADER_BYTES + load<u32>(version, 12);
@@ -48,10 +59,10 @@ function changeAsJson(version: usize, to: usize, layout: u32, hasId: bool): usiz
   to = op === DELETE ? keyAsJson(before, note, to) : keyAsJson(after, rest, to);
   if (to === 0) return 0;
   to = writePiece(BEFORE, to);
-  to = hasBefore ? rowAsJson(before, note, to) : writePiece(NULL, to);
+  to = hasBefore ? recordAsJson(before, note, to) : writePiece(NULL, to);
   if (to === 0) return 0;
   to = writePiece(AFTER, to);
-  to = op === DELETE ? writePiece(NULL, to) : rowAsJson(after, rest, to);
+  to = op === DELETE ? writePiece(NULL, to) : recordAsJson(after, rest, to);
   if (to === 0) return 0;
   if (op === UPDATE) {
     store<u8>(to, 0x2c);

@@ -102,7 +102,7 @@ export class Releaser {
 
   /** The ledger has been told what became of these changes, if only late. */
   reported(indexes: readonly number[]): void {
-    for (const index of indexes) this.#out[index] = 0;
+    for (let n = 0; n < indexes.length; n++) this.#out[indexes[n]!] = 0;
   }
 
   /** Recorded as released, but still here. */

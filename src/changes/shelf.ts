@@ -90,7 +90,8 @@ export class ShelvedBatch implements ChangeBatch {
   [Symbol.iterator](): Iterator<StagedChange> {
     const changes: StagedChange[] = [];
     for (const bytes of this.#stretches) {
-      for (let at = 0; at < bytes.length; at = endOfVersion(bytes, at)) changes.push(this.#change(decodeVersion(bytes, at)));
+      for (let at = 0; at < bytes.length; at = endOfVersion(bytes, at))
+        changes.push(this.#change(decodeVersion(bytes, at)));
     }
     return changes.values();
   }
@@ -102,7 +103,15 @@ export class ShelvedBatch implements ChangeBatch {
       for (let start = 0; start < bytes.length; ) {
         const version = decodeVersion(bytes, start);
         const { layout } = (version.after ?? version.before)!;
-        const versions = { bytes, start, end: bytes.length, op: version.op, layout, codec: layouts.codec(layout), idStem };
+        const versions = {
+          bytes,
+          start,
+          end: bytes.length,
+          op: version.op,
+          layout,
+          codec: layouts.codec(layout),
+          idStem,
+        };
         const rest = this.#doubted ? start : inBulk(versions);
         if (rest === start) singly(this.#change(version));
         start = rest === start ? endOfVersion(bytes, start) : rest;

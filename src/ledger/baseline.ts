@@ -3,7 +3,7 @@ import type { Collection } from './collections.ts';
 import { damaged } from './damage.ts';
 import { ABSENT, bytesOf, copyWords, DIGEST, ENTRY_WORDS, FLAGS, wordsOf } from './entries.ts';
 import { KeyTable, ROW_WORDS } from './key-table.ts';
-import { BASELINE_KINDS, readSegments } from './segments.ts';
+import { BASELINE_KINDS, indexesIn, readSegments } from './segments.ts';
 import type { Sql } from './store.ts';
 
 // The baseline maps a key's digest to its entry, in two levels: pages, one for each leading bits of the digest,
@@ -82,7 +82,9 @@ export class Baseline {
     }
     await this.#load(sql, collection, [...buckets]);
     const { table } = this;
-    return table.findAll(digests, stride, 'miss').map((row) => (row < 0 || table.rows[row + FLAGS]! & ABSENT ? -1 : row));
+    return table
+      .findAll(digests, stride, 'miss')
+      .map((row) => (row < 0 || table.rows[row + FLAGS]! & ABSENT ? -1 : row));
   }
 
   /** Writes the tail into the pages, all of which are written anew when their number has to change. */
@@ -92,15 +94,13 @@ export class Baseline {
     const anew = collection.paged === 0 || needed > collection.pageBits || needed < collection.pageBits - 2;
     const baseline = anew ? await Baseline.whole(sql, collection) : await Baseline.open(sql, collection);
     const bits = anew ? needed : collection.pageBits;
-    const touched = groupByBucket(baseline.table, bits).flatMap((rows, bucket) =>
-      anew || rows.length > 0 ? [bucket] : [],
-    );
+    const touched = anew ? indexesIn(0, 2 ** bits) : bucketsIn(baseline.table, bits);
     if (anew) await sql.run('DELETE FROM pages WHERE collection = ?', collection.id);
     else await baseline.#load(sql, collection, touched);
-    const groups = groupByBucket(baseline.table, bits);
+    const pageOf = packPages(baseline.table, bits);
     for (let done = 0; done < touched.length; done += PAGES_PER_READ) {
       const pages = touched.slice(done, done + PAGES_PER_READ).map((bucket) => {
-        const entries = bytesOf(packLive(baseline.table, groups[bucket]!));
+        const entries = bytesOf(pageOf(bucket));
         return [collection.id, bucket, crc32(entries), entries];
       });
       await sql.insert('pages', ['collection', 'bucket', 'checksum', 'entries'], pages, 2);
@@ -136,17 +136,28 @@ export class Baseline {
   }
 }
 
-function groupByBucket(table: KeyTable, bits: number): number[][] {
-  const groups = Array.from({ length: 2 ** bits }, (): number[] => []);
-  for (let row = 0; row < table.end; row += ROW_WORDS) groups[bucketOf(table.rows[row + DIGEST]!, bits)]!.push(row);
-  return groups;
+function bucketsIn({ rows, end }: KeyTable, bits: number): number[] {
+  const used = new Uint8Array(2 ** bits);
+  for (let row = 0; row < end; row += ROW_WORDS) used[bucketOf(rows[row + DIGEST]!, bits)] = 1;
+  return indexesIn(0, used.length, (bucket) => used[bucket] === 1);
 }
 
-function packLive(table: KeyTable, rows: readonly number[]): Uint32Array {
-  const live = rows.filter((row) => (table.rows[row + FLAGS]! & ABSENT) === 0);
-  const entries = new Uint32Array(live.length * ENTRY_WORDS);
-  for (const [n, row] of live.entries()) copyWords(table.rows, row, entries, n * ENTRY_WORDS, ENTRY_WORDS);
-  return entries;
+/** Sorts the live entries by bucket, and returns the function that gives a bucket's. */
+function packPages({ rows, end }: KeyTable, bits: number): (bucket: number) => Uint32Array {
+  const starts = new Float64Array(2 ** bits + 1);
+  for (let row = 0; row < end; row += ROW_WORDS) {
+    if ((rows[row + FLAGS]! & ABSENT) === 0) starts[bucketOf(rows[row + DIGEST]!, bits) + 1]! += ENTRY_WORDS;
+  }
+  for (let bucket = 1; bucket < starts.length; bucket++) starts[bucket]! += starts[bucket - 1]!;
+  const entries = new Uint32Array(starts.at(-1)!);
+  const next = starts.slice();
+  for (let row = 0; row < end; row += ROW_WORDS) {
+    if (rows[row + FLAGS]! & ABSENT) continue;
+    const bucket = bucketOf(rows[row + DIGEST]!, bits);
+    copyWords(rows, row, entries, next[bucket]!, ENTRY_WORDS);
+    next[bucket]! += ENTRY_WORDS;
+  }
+  return (bucket) => entries.subarray(starts[bucket], starts[bucket + 1]);
 }
 
 /** Folds when the tail would slow a scan, which reads everything anyway, or a lookup, which reads the whole tail. */

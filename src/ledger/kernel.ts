@@ -7,7 +7,14 @@ export const HASH_ALGORITHM = 'siphash-1-3-128';
 
 type Call = (...args: number[]) => number;
 type Exports = Record<
-  'sipHash13' | 'hashRecords' | 'pickCells' | 'hashCells' | 'digestKeys' | 'compareCells' | 'packAdds' | 'checkVersions',
+  | 'sipHash13'
+  | 'hashRecords'
+  | 'pickCells'
+  | 'hashCells'
+  | 'digestKeys'
+  | 'compareCells'
+  | 'packAdds'
+  | 'checkVersions',
   Call
 >;
 
@@ -27,7 +34,7 @@ export interface CellChoice {
 
 const KEY_AT = 1024;
 const BYTES_AT = 2048;
-const SPARE = 32;
+const SPARE = 48;
 const USUAL_BYTES = 12 * 1024 * 1024;
 const NULL_PART = 0xfe;
 const ESCAPED_PART = 0xfd;
@@ -121,7 +128,7 @@ export class Kernel {
     return true;
   }
 
-  /** The versions that add these records, unsealed, and valid until the next call. `kind` is their third word. */
+  /** The versions that add these records, sealed, and valid until the next call. `kind` is their third word. */
   packAdds(spans: Uint32Array, firstIndex: number, kind: number, size: number): Buffer {
     const spansAt = (BYTES_AT + this.#loaded + SPARE) & ~15;
     const outAt = spansAt + spans.byteLength;

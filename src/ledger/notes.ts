@@ -23,7 +23,8 @@ export function encodeNote(note: VersionNote): Buffer {
 }
 
 export function decodeNote(bytes: Buffer, start: number, end: number): VersionNote {
-  for (const known of recent) if (known.bytes.length === end - start && hasAt(bytes, start, known.bytes)) return known.note;
+  for (const known of recent)
+    if (known.bytes.length === end - start && hasAt(bytes, start, known.bytes)) return known.note;
   return keep(JSON.parse(bytes.toString('utf8', start, end)), Buffer.from(bytes.subarray(start, end))).note;
 }
 

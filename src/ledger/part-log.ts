@@ -2,7 +2,7 @@ import { damaged } from './damage.ts';
 import { copyWords, DIGEST, ENTRY_WORDS } from './entries.ts';
 import { KeyTable, USER } from './key-table.ts';
 import type { Part } from './parts.ts';
-import { indexesIn, readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
+import { indexesIn, rangesOf, readEntries, readPartSegments, type Segment, type SegmentKind } from './segments.ts';
 import type { Sql } from './store.ts';
 
 // What has become of a staged change, as bits.
@@ -91,15 +91,17 @@ export class PartLog {
   /** A copy of the entries of these ascending indexes. */
   async entriesAt(sql: Sql, indexes: readonly number[]): Promise<Uint32Array> {
     const packed = new Uint32Array(indexes.length * ENTRY_WORDS);
-    for (let n = 0; n < indexes.length; ) {
-      const segment = this.segmentOf(indexes[n]!);
-      const entries = await this.entriesOf(sql, segment);
-      do {
-        const first = n;
-        while (indexes[n + 1] === indexes[n]! + 1 && indexes[n + 1]! < segment.to) n++;
-        const from = (indexes[first]! - segment.from) * ENTRY_WORDS;
-        packed.set(entries.subarray(from, from + (n + 1 - first) * ENTRY_WORDS), first * ENTRY_WORDS);
-      } while (indexes[++n]! < segment.to);
+    const ranges = rangesOf(indexes);
+    for (let range = 0, at = 0; range < ranges.length; range += 2) {
+      for (let index = ranges[range]!; index < ranges[range + 1]!; ) {
+        const segment = this.segmentOf(index);
+        if (index >= segment.to) throw damaged(`change ${index} is missing`);
+        const to = Math.min(segment.to, ranges[range + 1]!);
+        const entries = this.#kept.get(segment.seq) ?? (await this.entriesOf(sql, segment));
+        packed.set(entries.subarray((index - segment.from) * ENTRY_WORDS, (to - segment.from) * ENTRY_WORDS), at);
+        at += (to - index) * ENTRY_WORDS;
+        index = to;
+      }
     }
     return packed;
   }
@@ -137,7 +139,7 @@ export class PartLog {
     const failure: FailureNote | undefined = kind === 'failed' ? JSON.parse(note!) : undefined;
     const { states } = this;
     for (let at = 0; at < ranges.length; at += 2) {
-      for (let index = ranges[at]!; index < ranges[at + 1]!; index++) {
+      for (let index = ranges[at]!, end = ranges[at + 1]!; index < end; index++) {
         if (failure) this.failures.set(index, failure);
         states[index] = stateAfter(states[index]!, kind, kind === 'recalled' ? this.failures.get(index) : failure);
       }

@@ -88,6 +88,7 @@ export class BlockWriter {
   #blocks: Block[] = [];
   #open: Buffer | undefined;
   #used = 0;
+  #needsSeal = false;
 
   constructor(firstId: number) {
     this.nextId = firstId;
@@ -101,6 +102,7 @@ export class BlockWriter {
     const length = HEADER_BYTES + afterLength + restLength;
     const block = this.#blockFor(length);
     const offset = this.#used;
+    this.#needsSeal = true;
     const rest = offset + HEADER_BYTES + afterLength;
     setWord(block, offset + 4, index);
     setWord(block, offset + 8, ((after?.layout ?? 0) << 3) | (inDoubt ? 4 : 0) | OPS.indexOf(op));
@@ -152,7 +154,8 @@ export class BlockWriter {
   take(): Block[] {
     this.#closeBlock();
     this.size = 0;
-    for (const { data } of this.#blocks) sharedKernel().seal(data);
+    if (this.#needsSeal) for (const { data } of this.#blocks) sharedKernel().seal(data);
+    this.#needsSeal = false;
     return this.#blocks.splice(0);
   }
 

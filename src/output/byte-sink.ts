@@ -8,9 +8,8 @@ interface Exports {
   written: { value: number };
   useForm(at: number): void;
   copyStrictRow(from: number, end: number, to: number, delimiter: number): number;
-  rowAsJson(from: number, end: number, to: number): number;
+  recordAsJson(from: number, end: number, to: number): number;
   keyAsJson(from: number, end: number, to: number): number;
-  compactJson(from: number, end: number, to: number): number;
   changesAsJson(from: number, end: number, to: number, limit: number, layout: number, hasIds: boolean): number;
   copyNewRows(from: number, end: number, to: number, layout: number, op: number, delimiter: number): number;
 }
@@ -69,18 +68,12 @@ export class ByteSink {
     return this.#wrote(this.#wasm.exports.copyStrictRow(from, from + length, this.#at, delimiter));
   }
 
-  /** Writes a row or its key as a JSON object, unless the row is irregular or has no form that fits the kernel. */
-  asJson(what: 'rowAsJson' | 'keyAsJson', raw: Span, form: Buffer | null): boolean {
+  /** Writes a record or its key as a JSON object, unless the record is irregular or has no form that fits the kernel. */
+  asJson(what: 'recordAsJson' | 'keyAsJson', raw: Span, form: Buffer | null): boolean {
     if (!this.#use(form)) return false;
     const length = raw.end - raw.start;
     const from = this.#load(raw, form.length + LONGEST_ESCAPE * length);
     return this.#wrote(this.#wasm.exports[what](from, from + length, this.#at));
-  }
-
-  compactJson(raw: Span): void {
-    const length = raw.end - raw.start;
-    const from = this.#load(raw, length);
-    this.#wrote(this.#wasm.exports.compactJson(from, from + length, this.#at));
   }
 
   /** Writes as many as it can as JSON Lines, and returns where the rest starts. */
@@ -90,7 +83,14 @@ export class ByteSink {
     const longestLine = 2 * form.length + (LONGEST_ESCAPE + 1) * (end - start);
     const from = this.#load(versions, 2 * longestLine);
     const { changesAsJson, written } = this.#wasm.exports;
-    const rest = changesAsJson(from, from + end - start, this.#at, this.#at + longestLine, layout, idStem !== undefined);
+    const rest = changesAsJson(
+      from,
+      from + end - start,
+      this.#at,
+      this.#at + longestLine,
+      layout,
+      idStem !== undefined,
+    );
     this.#at = written.value;
     return start + rest - from;
   }

@@ -23,10 +23,7 @@ export async function createWriter(
 }
 
 /** A writer's whole output. Takes every batch, also those that a full writer has no use for. */
-export async function* render(
-  writer: ChangeWriter,
-  batches: AsyncIterable<ChangeBatch>,
-): AsyncGenerator<Chunk> {
+export async function* render(writer: ChangeWriter, batches: AsyncIterable<ChangeBatch>): AsyncGenerator<Chunk> {
   yield* writer.start();
   for await (const batch of batches) yield* writer.write(batch);
   yield* writer.end();

@@ -2,8 +2,8 @@ import { type ChangeListing, offer, type StagedChange, type StoredVersions } fro
 import type { Op } from '../core/change.ts';
 import type { Codec } from '../formats/source.ts';
 import { ByteSink } from './byte-sink.ts';
+import { formOf, LINE } from './form.ts';
 import { RecordJson } from './record-json.ts';
-import { LINE, rowForm } from './row-form.ts';
 import type { ChangeWriter, WriterOptions } from './writer.ts';
 
 function linesWriter(
@@ -54,7 +54,7 @@ export function jsonLinesWriter({ key }: ChangeListing): ChangeWriter {
 
   return linesWriter(sink, writeLine, (versions) => {
     const { codec, idStem } = versions;
-    if (!forms.has(codec)) forms.set(codec, rowForm(codec, key, idStem));
+    if (!forms.has(codec)) forms.set(codec, formOf(codec, key, idStem));
     return sink.changesAsJson(versions, forms.get(codec)!);
   });
 }

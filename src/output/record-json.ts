@@ -2,8 +2,8 @@ import type { StagedChange } from '../changes/staged-change.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Codec, RawRecord } from '../formats/source.ts';
 import type { ByteSink } from './byte-sink.ts';
+import { formOf } from './form.ts';
 import { parseRaw } from './raw-record.ts';
-import { rowForm } from './row-form.ts';
 
 /** Writes records and keys as compact JSON, parsing only where the bytes will not do. */
 export class RecordJson {
@@ -19,8 +19,7 @@ export class RecordJson {
   record(raw: RawRecord | null): void {
     const sink = this.#sink;
     if (raw === null) sink.ascii('null');
-    else if (raw.codec.layout.kind === 'json') sink.compactJson(raw);
-    else if (!sink.asJson('rowAsJson', raw, this.#formOf(raw.codec))) sink.text(stringifyJson(parseRaw(raw).fields));
+    else if (!sink.asJson('recordAsJson', raw, this.#formOf(raw.codec))) sink.text(stringifyJson(parseRaw(raw).fields));
   }
 
   key(change: StagedChange): void {
@@ -29,7 +28,7 @@ export class RecordJson {
   }
 
   #formOf(codec: Codec): Buffer | null {
-    if (!this.#forms.has(codec)) this.#forms.set(codec, rowForm(codec, this.#key));
+    if (!this.#forms.has(codec)) this.#forms.set(codec, formOf(codec, this.#key));
     return this.#forms.get(codec)!;
   }
 }

@@ -30,6 +30,17 @@ test('a closed ledger is one file, and a copy of it is the same ledger', async (
   expect(await using(copy, (ledger) => sent(ledger, numbered(4)))).toEqual(['add k4']);
 });
 
+test('a run large enough for a second thread also leaves one sound file', async () => {
+  const path = newFile();
+  const records = numbered(800).map(({ id }) => ({ id, text: id.repeat(25_000) }));
+  await using(path, (ledger) => sync(ledger, records));
+  expect(existsSync(`${path}-wal`)).toBe(false);
+  expect(await using(path, (ledger) => sent(ledger, records))).toEqual([]);
+  const database = new Database(path);
+  expect(database.pragma('integrity_check', { simple: true })).toBe('ok');
+  database.close();
+});
+
 test('with expectBaseline, a missing file releases nothing', async () => {
   const error = await rejection(using(newFile(), (ledger) => sync(ledger, numbered(3), { expectBaseline: true })));
   expect(error.code).toBe('NO_BASELINE');

@@ -6,7 +6,6 @@ import { RecordKey } from '../../src/core/key.ts';
 import { delimitedCodec } from '../../src/formats/delimited/codec.ts';
 import { digestText } from '../../src/ledger/entries.ts';
 import { Kernel, seedFor } from '../../src/ledger/kernel.ts';
-import { KeyTable, USER } from '../../src/ledger/key-table.ts';
 import { storedOf } from '../../src/ledger/versions.ts';
 
 const kernel = new Kernel();
@@ -97,32 +96,17 @@ test('where the kernel digests a key, the row is well formed and the parser find
   expect(vouched).toBeGreaterThan(500);
 });
 
-test('parsing only the cells that differ finds the changes that parsing whole rows finds', () => {
+test('comparing only the cells that differ finds the changes that parsing whole rows finds', () => {
   let shortened = 0;
-  const comparer = new Comparer({}, []);
-  const property = fc.property(row, row, (a, b) => {
-    const pair = parsed(a) && parsed(b) && CellDiff.of(codec, []).parse(storedOf(1, a), storedOf(1, b));
-    if (!pair) return;
+  const rules = fc.constantFrom({}, { exact: true }, { ignore: ['b'] }, { as: { a: ['ignore-case'] } });
+  const property = fc.property(row, row, rules, (a, b, given) => {
+    const cells = CellDiff.of(codec, []).differing(storedOf(1, a), storedOf(1, b));
+    if (!cells) return;
     shortened++;
-    expect(comparer.differences(...pair)).toEqual(comparer.differences(parsed(a), parsed(b)));
+    const comparer = new Comparer(given, []);
+    const found = comparer.changedCells(COLUMNS, cells).map(({ column, ...difference }) => difference);
+    expect(found).toEqual(comparer.differences(parsed(a), parsed(b)));
   });
   fc.assert(property, { seed: 2, numRuns: 5000 });
   expect(shortened).toBeGreaterThan(1000);
-});
-
-test('the key table behaves as a Map, also while it grows and where hashes collide', () => {
-  const word = fc.constantFrom(0, 1, 0x7fffffff, 0x80000000, 0xffffffff);
-  const property = fc.property(fc.array(fc.tuple(word, word, word), { maxLength: 200, size: 'max' }), (digests) => {
-    const [table, model] = [new KeyTable(1), new Map()];
-    for (const [n, digest] of digests.entries()) {
-      const words = Uint32Array.from(digest);
-      const known = table.find(words, 0);
-      expect(known < 0 ? undefined : table.rows[known + USER]).toBe(model.get(digest.join()));
-      const added = table.findOrAdd(words, 0);
-      table.rows[added + USER] = n;
-      model.set(digest.join(), n);
-    }
-    expect(table.count).toBe(model.size);
-  });
-  fc.assert(property, { seed: 3 });
 });

@@ -1,5 +1,6 @@
 import type { Codec, RawBatch } from '../../formats/source.ts';
 import { copyWords } from '../../ledger/entries.ts';
+import { copySpan } from '../../ledger/kernel.ts';
 import type { Stored } from '../../ledger/versions.ts';
 import type { InputLayout } from './input-layouts.ts';
 
@@ -28,8 +29,7 @@ export function storedAt({ layout, bytes, spans }: Hashed, n: number): Stored {
 export function missesOf(batch: Hashed, hits: Int32Array, first: number): Misses {
   const all = new Uint32Array(batch.count);
   let count = 0;
-  for (let i = hits.indexOf(-1); i >= 0; i = hits[i + 1] === -1 ? i + 1 : hits.indexOf(-1, i + 1))
-    all[count++] = first + i;
+  for (let i = 0; i < hits.length; i++) if (hits[i]! < 0) all[count++] = first + i;
   if (count === batch.count) return { ...batch, numbers: all };
   const [spans, fingerprints] = [new Uint32Array(2 * count), new Uint32Array(4 * count)];
   for (let n = 0; n < count; n++) {
@@ -63,7 +63,8 @@ export class MissPile {
     this.#numbers.set(numbers, this.#count);
     for (let n = 0; n < count; n++, this.#count++) {
       this.#spans[2 * this.#count] = this.#size;
-      this.#size += bytes.copy(this.#bytes, this.#size, spans[2 * n], spans[2 * n + 1]);
+      copySpan({ bytes, start: spans[2 * n]!, end: spans[2 * n + 1]! }, this.#bytes, this.#size);
+      this.#size += spans[2 * n + 1]! - spans[2 * n]!;
       this.#spans[2 * this.#count + 1] = this.#size;
     }
     return true;

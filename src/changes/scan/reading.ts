@@ -45,11 +45,11 @@ export class Reading {
       [Symbol.asyncIterator]();
   }
 
-  /** A little more than the whole input is likely to have. Its first bytes can mislead, so at most 16 times `records`. */
+  /** A little more than the whole input is likely to have. Its first bytes can mislead, so at most 64 times `records`. */
   get expectedRecords(): number {
     const { bytes, totalBytes } = this.#progress;
     const factor = totalBytes && bytes > 0 ? (1.05 * totalBytes) / bytes : 2;
-    return Math.ceil(this.records * Math.max(1.25, Math.min(16, factor)));
+    return Math.ceil(this.records * Math.max(1.25, Math.min(64, factor)));
   }
 
   /** Reads the first batch, so that a missing file or a wrong header is refused before anything else happens. */

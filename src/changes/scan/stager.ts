@@ -1,6 +1,18 @@
 import type { Findings } from '../../core/change.ts';
 import type { VersionReader } from '../../ledger/blocks.ts';
-import { ABSENT, type Address, addressAt, BLOCK, DIGEST, ENTRY_WORDS, EntryList, FLAGS, MARKED, NEW, OFFSET } from '../../ledger/entries.ts';
+import {
+  ABSENT,
+  type Address,
+  addressAt,
+  BLOCK,
+  DIGEST,
+  ENTRY_WORDS,
+  EntryList,
+  FLAGS,
+  MARKED,
+  NEW,
+  OFFSET,
+} from '../../ledger/entries.ts';
 import { type KeyTable, USER } from '../../ledger/key-table.ts';
 import { SEGMENT_ENTRIES } from '../../ledger/segments.ts';
 import { type Block, BlockWriter, type Version } from '../../ledger/versions.ts';
@@ -68,7 +80,11 @@ export class Stager {
   }
 
   /** Stages an add of each record, as on a first load. The rows that `found` names are new, and then lead to them. */
-  stageNew({ rows }: KeyTable, found: Int32Array, { layout, bytes, count, spans, fingerprints, numbers }: Misses): void {
+  stageNew(
+    { rows }: KeyTable,
+    found: Int32Array,
+    { layout, bytes, count, spans, fingerprints, numbers }: Misses,
+  ): void {
     const entries = this.#entries.pushBlank(count);
     this.#blocks.appendAdds(this.total, layout.number, bytes, spans, entries);
     for (let n = 0, entry = 0; n < count; n++, entry += ENTRY_WORDS) {

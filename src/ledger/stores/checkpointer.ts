@@ -20,7 +20,7 @@ const PROGRAM = `
   });`;
 
 /**
- * Copies SQLite's log into its file on another thread, while a large run goes on writing. That is a quarter of the time
+ * Copies SQLite's log into its file on another thread, while a large run goes on writing. That saves a tenth of the time
  * of a first load. Nothing depends on it: what it leaves undone, the writer does when the log is long, or at its close.
  */
 export class Checkpointer {

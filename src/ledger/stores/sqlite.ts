@@ -13,8 +13,8 @@ import { insertStatement, WriteQueue } from './write-queue.ts';
 const BUSY_MILLISECONDS = 120_000;
 /** SQLite's default. */
 const USUAL_LOG_PAGES = 1000;
-/** Beside a checkpointer, the writer lets the log reach 256 MB before it copies what is left and starts it afresh. */
-const LONG_LOG_PAGES = 16_384;
+/** Beside a checkpointer, the writer lets the log reach 56 MB before it copies what is left and starts it afresh. */
+const LONG_LOG_PAGES = 3584;
 
 // `require` spares the scan for named exports that `import` makes of a CommonJS package.
 const require = createRequire(import.meta.url);
@@ -63,7 +63,8 @@ class SqliteSql implements Sql {
     await this.#use(insertStatement(table, columns, 1, keys), (statement) => {
       for (const row of rows) statement.run(row);
     });
-    for (const row of rows) for (const value of row) if (value instanceof Uint8Array) this.insertedBytes += value.length;
+    for (const row of rows)
+      for (const value of row) if (value instanceof Uint8Array) this.insertedBytes += value.length;
   }
 
   allIn<Row>(sql: string, params: readonly SqlValue[], values: readonly SqlValue[]): Promise<Row[]> {
@@ -157,7 +158,8 @@ class SqliteStore implements Store {
     }
     this.#durable = durable;
     const logPages = this.#checkpointer?.isAtWork ? LONG_LOG_PAGES : USUAL_LOG_PAGES;
-    if (logPages !== this.#logPages) await this.#whenFree(() => this.#sql.get(`PRAGMA wal_autocheckpoint = ${logPages}`));
+    if (logPages !== this.#logPages)
+      await this.#whenFree(() => this.#sql.get(`PRAGMA wal_autocheckpoint = ${logPages}`));
     this.#logPages = logPages;
     const before = this.#sql.insertedBytes;
     await this.#transact(() => this.#sql.run('BEGIN IMMEDIATE'), body);

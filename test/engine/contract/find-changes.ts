@@ -308,6 +308,13 @@ export function findChangesContract(test) {
     expect(await sent(ledger, extract({ a: 1 }), { collection: 'd' })).toEqual(['add a?']);
   });
 
+  test('a bad record among many unchanged ones is reported before a later cut in the file', async ({ ledger }) => {
+    const rows = numbered(5000).map(({ id }) => `${id},${'x'.repeat(120)}`);
+    await sent(ledger, csv('id,v', ...rows));
+    const error = await rejection(sent(ledger, csv('id,v', 'k0,one,too many', ...rows, 'last,"cut')));
+    expect(error).toMatchObject({ code: 'BAD_RECORD', details: { line: 2 } });
+  });
+
   test('a conflict is found however far apart its records stand', async ({ ledger }) => {
     const rows = numbered(40_000).map(({ id }) => `${id},${'x'.repeat(120)}`);
     const text = `id,v\n${rows.join('\n')}\nk1,other\n`;

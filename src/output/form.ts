@@ -16,21 +16,28 @@ function openingsOf(names: readonly string[]): string[] {
   return names.map((name, at) => `${at === 0 ? '{' : '",'}${JSON.stringify(name)}:"`);
 }
 
+/** The same for values that bring their own quotes: `{"a":`, then `,"b":`. */
+function bareOpeningsOf(names: readonly string[]): string[] {
+  return names.map((name, at) => `${at === 0 ? '{' : ','}${JSON.stringify(name)}:`);
+}
+
 /**
- * What the kernel needs to write a layout's rows as JSON; null unless it is plain delimited text. kernel/write/form.ts
+ * What the kernel needs to write a layout's records as JSON; null unless they are JSON or plain rows. kernel/write/form.ts
  * reads it: the delimiter, the numbers of columns and of key parts, the key's columns, room for a row's cells, the offset
  * of each piece and of their end, and the pieces.
  */
-export function rowForm({ layout, columns = [] }: Codec, key: readonly string[], idStem = ''): Buffer | null {
-  const delimiter = plainDelimiter(layout);
+export function formOf({ layout, columns = [] }: Codec, key: readonly string[], idStem = ''): Buffer | null {
+  const isJson = layout.kind === 'json';
+  const delimiter = isJson ? 0 : plainDelimiter(layout);
   if (delimiter === undefined) return null;
-  const keyColumns = key.every((field) => columns.includes(field)) ? key.map((field) => columns.indexOf(field)) : [];
+  const positions = key.map((field) => columns.indexOf(field));
+  const keyColumns = isJson || !positions.includes(-1) ? positions : [];
   const pieces = [
     ...Array.from({ length: BACKSLASH + 1 }, (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
     ...['"}', LINE.add, LINE.update, LINE.delete, LINE.before, LINE.after, 'null'],
     `,"id":${JSON.stringify(idStem).slice(0, -1)}`,
     ...openingsOf(columns),
-    ...openingsOf(key),
+    ...(isJson ? bareOpeningsOf(key) : openingsOf(key)),
   ];
   const words = [delimiter, columns.length, keyColumns.length, ...keyColumns, ...columns.map(() => 0), 0];
   words.push(4 * (words.length + pieces.length + 1));

@@ -1,10 +1,7 @@
-// Each function writes the record [from, end) at `to`, and returns where it stopped, or 0 to leave it to the parser.
+// Each function writes the delimited row [from, end) at `to`, and returns where it stopped, or 0 to leave it to the parser.
 import { find, splitCells } from '../match/cells';
-import { CLOSING, cells, columns, copy, delimiter, keyColumns, keyParts, OPENINGS, writePiece } from './form';
-
-const SPACE: u8 = 0x20;
-const QUOTE: u8 = 0x22;
-const BACKSLASH: u8 = 0x5c;
+import { CLOSING, cells, columns, delimiter, keyColumns, keyParts, OPENINGS, writePiece } from './form';
+import { BACKSLASH, copy, plainLength, QUOTE, SPACE } from './text';
 
 /** Copies a row in which every quote opens a cell, closes one or is doubled inside one, as strict readers demand. */
 export function copyStrictRow(from: usize, end: usize, to: usize, separator: u8): usize {
@@ -16,13 +13,6 @@ export function copyStrictRow(from: usize, end: usize, to: usize, separator: u8)
     if (at > end || (at < end && load<u8>(at) !== separator)) return 0;
   }
   return inline.always(copy(from, end, to));
-}
-
-/** How many of 16 bytes come before the first that is `stop`, or that a JSON string cannot hold as it is. */
-function plainLength(bytes: v128, stop: u8): usize {
-  const marks = v128.or(i8x16.eq(bytes, i8x16.splat(QUOTE)), i8x16.eq(bytes, i8x16.splat(BACKSLASH)));
-  const others = v128.or(i8x16.eq(bytes, i8x16.splat(stop)), i8x16.lt_u(bytes, i8x16.splat(SPACE)));
-  return ctz<i32>(i8x16.bitmask(v128.or(marks, others)) | 0x10000);
 }
 
 export function rowAsJson(from: usize, end: usize, to: usize): usize {
@@ -52,7 +42,7 @@ export function rowAsJson(from: usize, end: usize, to: usize): usize {
 }
 
 /** Takes only key cells that no rule of comparison or of JSON could alter. */
-export function keyAsJson(from: usize, end: usize, to: usize): usize {
+export function rowKeyAsJson(from: usize, end: usize, to: usize): usize {
   if (keyParts === 0 || !splitCells(from, end, delimiter, columns, cells)) return 0;
   for (let part: usize = 0; part < keyParts; part++) {
     const cell = cells + 4 * <usize>load<u32>(keyColumns + 4 * part);
@@ -70,23 +60,4 @@ export function keyAsJson(from: usize, end: usize, to: usize): usize {
     }
   }
   return writePiece(CLOSING, to);
-}
-
-/** Copies well-formed JSON without the space between its tokens, so that numbers keep their spelling. */
-export function compactJson(from: usize, end: usize, to: usize): usize {
-  let inString = false;
-  while (from < end) {
-    const bytes = v128.load(from);
-    const length = min<usize>(inline.always(plainLength(bytes, inString ? QUOTE : SPACE)), end - from);
-    v128.store(to, bytes);
-    from += length;
-    to += length;
-    if (length === 16 || from === end) continue;
-    const byte = load<u8>(from++);
-    if (byte <= SPACE && !inString) continue;
-    store<u8>(to++, byte);
-    if (byte === QUOTE) inString = !inString;
-    else if (byte === BACKSLASH) store<u8>(to++, load<u8>(from++));
-  }
-  return to;
 }
