@@ -4,7 +4,6 @@ import { encodePlainKey, joinCells, sameCell, splitCells, unquote } from './cell
 import { sipHash13 } from './siphash';
 
 export { checkVersions } from './checksum';
-export { packAdds } from './pack';
 export { sipHash13 };
 
 export function hashRecords(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {

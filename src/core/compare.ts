@@ -19,6 +19,9 @@ export interface CellPair extends Difference {
   column: number;
 }
 
+/** Whether a column's differences never count, count as those of cleaned text do, or depend on a rule. */
+export type ColumnKind = 'ignored' | 'plain' | 'ruled';
+
 /** Compares records under a set of rules. */
 export class Comparer {
   readonly #scope: Scope;
@@ -66,6 +69,13 @@ export class Comparer {
     return cells.filter(({ column, before, after }) => {
       const { scope } = pairs[column]!;
       return scope.counts && !this.#equalities.table.equal(before, after, scope);
+    });
+  }
+
+  kindsOf(columns: readonly string[]): ColumnKind[] {
+    return this.#pairColumns(columns).map(({ scope }) => {
+      if (!scope.counts) return 'ignored';
+      return scope.whole && !scope.rule ? 'plain' : 'ruled';
     });
   }
 

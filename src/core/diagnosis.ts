@@ -63,6 +63,11 @@ export class Diagnosis {
     this.#findRespellings(differences);
   }
 
+  /** As `updatedCells`, for so many updates in which no difference is one of spelling. */
+  updatedPlainly(changed: readonly string[], count: number): void {
+    this.#noisyFields.add(changed, count);
+  }
+
   /** The records' bytes differed, but not their values. */
   equal(before: ModelledRecord, after: ModelledRecord): void {
     this.#unknownFields.add(after);

@@ -7,14 +7,7 @@ export const HASH_ALGORITHM = 'siphash-1-3-128';
 
 type Call = (...args: number[]) => number;
 type Exports = Record<
-  | 'sipHash13'
-  | 'hashRecords'
-  | 'pickCells'
-  | 'hashCells'
-  | 'digestKeys'
-  | 'compareCells'
-  | 'packAdds'
-  | 'checkVersions',
+  'sipHash13' | 'hashRecords' | 'pickCells' | 'hashCells' | 'digestKeys' | 'compareCells' | 'checkVersions',
   Call
 >;
 
@@ -45,7 +38,7 @@ export function seedFor(secret: Buffer, ...purpose: unknown[]): Buffer {
   return createHmac('sha256', secret).update(JSON.stringify(purpose)).digest();
 }
 
-/** Hashes, compares and packs raw records in WebAssembly. Hashes have four words each, and belong to the caller. */
+/** Hashes and compares raw records in WebAssembly. Hashes have four words each, and belong to the caller. */
 export class Kernel {
   readonly #instance = new Wasm<Exports>(binary, USUAL_BYTES);
   readonly #wasm = this.#instance.exports;
@@ -126,16 +119,6 @@ export class Kernel {
     for (let at = outAt / 4, from = 0; at < outAt / 4 + 3 * count; from = words[at + 2]!, at += 3)
       found(words[at]!, text(from, words[at + 1]!), text(words[at + 1]!, words[at + 2]!));
     return true;
-  }
-
-  /** The versions that add these records, sealed, and valid until the next call. `kind` is their third word. */
-  packAdds(spans: Uint32Array, firstIndex: number, kind: number, size: number): Buffer {
-    const spansAt = (BYTES_AT + this.#loaded + SPARE) & ~15;
-    const outAt = spansAt + spans.byteLength;
-    this.#reserve(outAt + size);
-    this.#words.set(spans, spansAt / 4);
-    const end = this.#wasm.packAdds(BYTES_AT, spansAt, spans.length / 2, outAt, firstIndex, kind);
-    return this.#memory.subarray(outAt, end);
   }
 
   /** Writes the checksums of the versions that fill `bytes`. */

@@ -27,6 +27,12 @@ export interface Version {
   readonly note: VersionNote | undefined;
 }
 
+/** Sealed versions, one after another, and where each ends. One that ends where the one before it does is missing. */
+export interface Packed {
+  readonly bytes: Buffer;
+  readonly ends: Uint32Array;
+}
+
 export interface Block {
   id: number;
   data: Buffer;
@@ -75,6 +81,10 @@ export function decodeVersion(bytes: Buffer, at: number): Version {
   return { index: wordAt(bytes, at + 4), op, inDoubt: (packed & 4) !== 0, before, after, note };
 }
 
+export function opAt(bytes: Buffer, at: number): Op {
+  return OPS[bytes[at + 8]! & 3]!;
+}
+
 export function endOfVersion(bytes: Buffer, at: number): number {
   return at + HEADER_BYTES + wordAt(bytes, at + 12) + wordAt(bytes, at + 16);
 }
@@ -120,27 +130,25 @@ export class BlockWriter {
     return { block: this.nextId - 1, offset, length };
   }
 
-  /** As `append`, for an add of each record. Writes where each version is to `entries`. */
-  appendAdds(firstIndex: number, layout: number, bytes: Buffer, spans: Uint32Array, entries: Uint32Array): void {
-    const pieces: { block: Buffer; from: number; to: number }[] = [];
-    let size = 0;
-    for (let span = 0, entry = 0; span < spans.length; span += 2, entry += ENTRY_WORDS) {
-      const length = HEADER_BYTES + spans[span + 1]! - spans[span]!;
-      const block = this.#blockFor(length);
-      if (span === 0 || this.#used === 0) pieces.push({ block, from: this.#used, to: 0 });
-      entries[entry + FLAGS] = length;
-      entries[entry + BLOCK] = this.nextId - 1;
-      entries[entry + OFFSET] = this.#used;
-      this.#used += length;
-      size += length;
-      pieces[pieces.length - 1]!.to = this.#used;
+  /** Appends those in [from, to) under indexes from `firstIndex`, and writes where each is to `entries`. */
+  appendPacked({ bytes, ends }: Packed, from: number, to: number, firstIndex: number, entries: Uint32Array): void {
+    let start = from === 0 ? 0 : ends[from - 1]!;
+    for (let n = from; n < to; ) {
+      const block = this.#blockFor(ends[n]! - start);
+      const [first, offset] = [start, this.#used];
+      for (; n < to && offset + ends[n]! - first <= block.length; start = ends[n++]!) {
+        const entry = (n - from) * ENTRY_WORDS;
+        entries[entry + FLAGS] = ends[n]! - start;
+        entries[entry + BLOCK] = this.nextId - 1;
+        entries[entry + OFFSET] = offset + start - first;
+        if (wordAt(bytes, start + 4) === firstIndex + n - from) continue;
+        setWord(bytes, start + 4, firstIndex + n - from);
+        this.#needsSeal = true;
+      }
+      copySpan({ bytes, start: first, end: start }, block, offset);
+      this.#used += start - first;
+      this.size += start - first;
     }
-    const kernel = sharedKernel();
-    kernel.load(bytes);
-    const packed = kernel.packAdds(spans, firstIndex, layout << 3, size);
-    let done = 0;
-    for (const { block, from, to } of pieces) done += packed.copy(block, from, done, done + to - from);
-    this.size += size;
   }
 
   /** A version that was appended and not taken yet. */

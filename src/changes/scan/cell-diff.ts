@@ -1,7 +1,8 @@
-import type { CellPair } from '../../core/compare.ts';
+import type { CellPair, Comparer } from '../../core/compare.ts';
 import { type Codec, plainDelimiter } from '../../formats/source.ts';
 import { type CellChoice, sharedKernel } from '../../ledger/kernel.ts';
 import type { Stored } from '../../ledger/versions.ts';
+import { type ColumnPlan, columnPlan } from './column-plan.ts';
 
 /** Finds the cells whose bytes differ in two rows of one delimited layout, in a sixth of the time of parsing both. */
 export class CellDiff {
@@ -20,6 +21,11 @@ export class CellDiff {
   static of({ layout, columns = [] }: Codec, keyColumns: readonly number[]): CellDiff | undefined {
     const delimiter = plainDelimiter(layout);
     return delimiter === undefined ? undefined : new CellDiff(columns, delimiter, keyColumns);
+  }
+
+  plan(comparer: Comparer): ColumnPlan {
+    const kinds = comparer.kindsOf(this.columns).map((kind, at) => (this.#isKey[at] ? 'ruled' : kind));
+    return columnPlan(this.columns, this.#cells.delimiter, this.#cells.picked, kinds);
   }
 
   /** Undefined if a key cell differs or a row is irregular: such rows need the parser. */

@@ -1,7 +1,7 @@
 import { ABSENT, BLOCK, FLAGS, MARKED, OFFSET } from '../../ledger/entries.ts';
 import { type KeyTable, ROW_WORDS, USER } from '../../ledger/key-table.ts';
 import { recordOf } from './judge.ts';
-import { readKnown } from './known.ts';
+import { committedOf, type Known, readKnown } from './known.ts';
 import { outsideScope } from './scope.ts';
 import type { ScanState } from './state.ts';
 
@@ -9,22 +9,28 @@ const KEYS_PER_READ = 2048;
 
 /** Stages a delete for each key in the scope that the destination may have and the input lacked. */
 export async function stageDeletes(scan: ScanState, signal: AbortSignal | undefined): Promise<void> {
-  const { ground, judge, stager, scope } = scan;
+  const { ground, stager, packer, scope } = scan;
   const candidates = unseenRows(ground.table);
   for (let done = 0; done < candidates.length; done += KEYS_PER_READ) {
     signal?.throwIfAborted();
     const rows = candidates.slice(done, done + KEYS_PER_READ);
-    for (const [n, known] of (await readKnown(ground, rows)).entries()) {
-      const { committed, mark, digest } = known!;
-      const verdict = judge.vanished(committed, mark);
-      const latest = mark?.doubts.at(-1) ?? mark?.failure ?? mark?.pending;
-      const stored = verdict?.before ?? (latest && recordOf(latest));
-      if (!stored || (scope.length > 0 && outsideScope(ground.layouts.parse(stored), scope))) continue;
-      if (!verdict) scan.settled.push(digest!);
-      else stager.stage(ground.table.rows, rows[n]!, verdict);
-    }
+    const known = await readKnown(ground, rows);
+    const isSimple = scope.length === 0 && known.every((key) => key!.digest === undefined);
+    const packed = isSimple ? packer.pack(known, stager.total) : undefined;
+    if (packed) stager.stagePacked(ground.table.rows, rows, packed, 0, rows.length);
+    else for (const [n, row] of rows.entries()) stageIfDue(scan, row, known[n]!);
     if (stager.isFull) await ground.save(stager.take());
   }
+}
+
+function stageIfDue({ ground, judge, stager, scope, settled }: ScanState, row: number, known: Known): void {
+  const { mark, digest } = known;
+  const verdict = judge.vanished(committedOf(known), mark);
+  const latest = mark?.doubts.at(-1) ?? mark?.failure ?? mark?.pending;
+  const stored = verdict?.before ?? (latest && recordOf(latest));
+  if (!stored || (scope.length > 0 && outsideScope(ground.layouts.parse(stored), scope))) return;
+  if (verdict) stager.stage(ground.table.rows, row, verdict);
+  else settled.push(digest!);
 }
 
 /** In the order in which their records were stored. */

@@ -1,10 +1,10 @@
 import { ABSENT, addressAt, copyWords, FLAGS, MARKED, RESEND, sameFingerprint } from '../../ledger/entries.ts';
 import { seedFor, sharedKernel } from '../../ledger/kernel.ts';
 import { USER } from '../../ledger/key-table.ts';
-import type { Version } from '../../ledger/versions.ts';
+import type { Packed, Version } from '../../ledger/versions.ts';
 import type { Fault } from './bad-records.ts';
 import { type Identified, identify, keyTooLong } from './identify.ts';
-import { type Known, readKnown } from './known.ts';
+import { committedOf, type Known, readKnown } from './known.ts';
 import { type Misses, storedAt } from './misses.ts';
 import type { ScanState } from './state.ts';
 
@@ -30,14 +30,16 @@ export class Inspector {
   }
 
   async inspect(misses: Misses): Promise<void> {
-    const { ground, stager } = this.#scan;
+    const { ground, stager, judge, packer } = this.#scan;
     const { table } = ground;
     const keys = this.#keysOf(misses);
     const before = table.count;
     const rows = keys.hasFaults ? this.#rowsAroundFaults(keys) : table.findAll(keys.digests, 4, 'add');
-    if (!keys.hasFaults && table.count - before === misses.count) return stager.stageNew(table, rows, misses);
-    const known = await readKnown(ground, rows);
+    const known = table.count - before === misses.count ? [] : await readKnown(ground, rows);
+    const packed = packer.pack(known, stager.total, misses, judge.planOf(misses.layout.number));
     for (let n = 0; n < misses.count; n++) {
+      if (packed) n = this.#takePacked(packed, misses, keys, rows, n);
+      if (n === misses.count) break;
       const row = rows[n]!;
       const found = keys.identified[n];
       if (found?.fault) await this.#skip(misses, n, row, found.fault);
@@ -72,6 +74,33 @@ export class Inspector {
     return Int32Array.from(identified, (found, n) => (found && !found.parts ? -1 : table.findOrAdd(digests, 4 * n)));
   }
 
+  /** As `#decide`, for the records from `from` on whose versions are packed. Returns the first that needs more. */
+  #takePacked(
+    packed: Packed,
+    { count, numbers, fingerprints }: Misses,
+    keys: Keys,
+    found: Int32Array,
+    from: number,
+  ): number {
+    const scan = this.#scan;
+    const { rows } = scan.ground.table;
+    const { ends } = packed;
+    let n = from;
+    for (; n < count && ends[n] !== (n === 0 ? 0 : ends[n - 1]); n++) {
+      const row = found[n]!;
+      if (keys.hasFaults && keys.identified[n]?.fault) break;
+      if (rows[row + USER] !== 0 || rows[row + FLAGS]! & (MARKED | RESEND)) break;
+      rows[row + USER] = numbers[n]!;
+      copyWords(fingerprints, 4 * n, rows, row, 4);
+    }
+    if (n === from) return n;
+    for (const [changed, updates] of scan.stager.stagePacked(rows, found, packed, from, n)) {
+      scan.matched += updates;
+      scan.judge.diagnosis.updatedPlainly(changed, updates);
+    }
+    return n;
+  }
+
   /** The first record with its key. */
   #decide(misses: Misses, n: number, row: number, known: Known | undefined, found: Identified | undefined): void {
     const scan = this.#scan;
@@ -88,8 +117,8 @@ export class Inspector {
     const resend = (flags & RESEND) !== 0 && !scan.adopting;
     const verdict =
       flags & MARKED || resend
-        ? scan.judge.settle(known.committed, after, known.mark ?? { doubts: [] }, resend)
-        : scan.judge.compare(known.committed!, after, found?.record);
+        ? scan.judge.settle(committedOf(known), after, known.mark ?? { doubts: [] }, resend)
+        : scan.judge.compare(committedOf(known)!, after, found?.record);
     if (verdict) {
       scan.stager.stage(rows, row, verdict);
     } else {

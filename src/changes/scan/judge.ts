@@ -10,6 +10,7 @@ import type { VersionNote } from '../../ledger/notes.ts';
 import { type Stored, storedOf, type Version } from '../../ledger/versions.ts';
 import { keyOf, type Terms } from '../terms.ts';
 import { CellDiff } from './cell-diff.ts';
+import type { ColumnPlan } from './column-plan.ts';
 
 /** A change that is yet to be staged. */
 export type Verdict = Omit<Version, 'index'>;
@@ -21,6 +22,7 @@ export class Judge {
   readonly key: RecordKey;
   readonly #layouts: Layouts;
   readonly #cellDiffs = new Map<number, CellDiff | undefined>();
+  readonly #plans = new Map<number, ColumnPlan | undefined>();
 
   constructor(terms: Terms, layouts: Layouts) {
     this.comparer = new Comparer(terms.rules, terms.key);
@@ -62,6 +64,12 @@ export class Judge {
     if (!before) return undefined;
     const note = pending?.op === 'delete' ? { id: pending.id } : undefined;
     return { op: 'delete', inDoubt: doubts.length > 0, before, after: null, note };
+  }
+
+  /** What lets the kernel find the plain updates of a layout as `compare` would. */
+  planOf(layout: number): ColumnPlan | undefined {
+    if (!this.#plans.has(layout)) this.#plans.set(layout, this.#cellDiffOf(layout)?.plan(this.comparer));
+    return this.#plans.get(layout);
   }
 
   #compareRecords(before: ModelledRecord, after: ModelledRecord): string[] {

@@ -6,8 +6,6 @@ import type { InputLayout } from './input-layouts.ts';
 
 const PILE_BYTES = 4 * 1024 * 1024;
 const PILE_RECORDS = 16_384;
-/** The first is small, so that the code that looks into it is compiled while the scan goes on. */
-const FIRST_PILE_RECORDS = 2048;
 
 /** Raw records of one codec, with their fingerprints. */
 export interface Hashed extends Pick<RawBatch, 'codec' | 'bytes' | 'count' | 'spans'> {
@@ -51,13 +49,12 @@ export class MissPile {
   #of: { codec: Codec; layout: InputLayout } | undefined;
   #count = 0;
   #size = 0;
-  #most = FIRST_PILE_RECORDS;
 
   /** Copies them, unless they are too many or of another codec. */
   add({ codec, layout, bytes, count, spans, fingerprints, numbers }: Misses): boolean {
     const extent = spans[2 * count - 1]! - spans[0]!;
     if (this.#of && this.#of.codec !== codec) return false;
-    if (this.#count + count > this.#most || this.#size + extent > PILE_BYTES) return false;
+    if (this.#count + count > PILE_RECORDS || this.#size + extent > PILE_BYTES) return false;
     this.#of = { codec, layout };
     this.#fingerprints.set(fingerprints, 4 * this.#count);
     this.#numbers.set(numbers, this.#count);
@@ -74,7 +71,6 @@ export class MissPile {
   take(): Misses | undefined {
     const [of, count, size] = [this.#of, this.#count, this.#size];
     [this.#of, this.#count, this.#size] = [undefined, 0, 0];
-    if (of) this.#most = PILE_RECORDS;
     return (
       of && {
         ...of,

@@ -11,6 +11,7 @@ import { InputLayouts } from './input-layouts.ts';
 import { Judge } from './judge.ts';
 import { Matcher } from './matcher.ts';
 import { diagnoseAddsAndDeletes } from './moved-keys.ts';
+import { Packer } from './packer.ts';
 import { Places } from './places.ts';
 import type { Reading } from './reading.ts';
 import { scopeOf } from './scope.ts';
@@ -45,6 +46,7 @@ export async function scan(
     ground,
     judge: new Judge(terms, ground.layouts),
     stager: new Stager(ground.firstBlock),
+    packer: new Packer(),
     bad: new BadRecords(options),
     places,
     scope: scopeOf(options),

@@ -5,7 +5,6 @@ import {
   type Address,
   addressAt,
   BLOCK,
-  DIGEST,
   ENTRY_WORDS,
   EntryList,
   FLAGS,
@@ -13,11 +12,9 @@ import {
   NEW,
   OFFSET,
 } from '../../ledger/entries.ts';
-import { type KeyTable, USER } from '../../ledger/key-table.ts';
 import { SEGMENT_ENTRIES } from '../../ledger/segments.ts';
-import { type Block, BlockWriter, type Version } from '../../ledger/versions.ts';
+import { type Block, BlockWriter, decodeVersion, opAt, type Packed, type Version } from '../../ledger/versions.ts';
 import type { Verdict } from './judge.ts';
-import type { Misses } from './misses.ts';
 
 const SAMPLES = 5000;
 const FLUSH_BYTES = 4 * 1024 * 1024;
@@ -79,26 +76,37 @@ export class Stager {
     this.#count(verdict, 1);
   }
 
-  /** Stages an add of each record, as on a first load. The rows that `found` names are new, and then lead to them. */
-  stageNew(
-    { rows }: KeyTable,
-    found: Int32Array,
-    { layout, bytes, count, spans, fingerprints, numbers }: Misses,
-  ): void {
-    const entries = this.#entries.pushBlank(count);
-    this.#blocks.appendAdds(this.total, layout.number, bytes, spans, entries);
-    for (let n = 0, entry = 0; n < count; n++, entry += ENTRY_WORDS) {
-      const row = found[n]!;
-      for (let word = 0; word < DIGEST; word++) rows[row + word] = entries[entry + word] = fingerprints[4 * n + word]!;
-      for (let word = DIGEST; word < FLAGS; word++) entries[entry + word] = rows[row + word]!;
-      for (let word = FLAGS; word < USER; word++) rows[row + word] = entries[entry + word]!;
-      entries[entry + FLAGS]! |= NEW;
-      rows[row + USER] = numbers[n]!;
+  /**
+   * As `stage`, for the versions in [from, to), whose rows are in `found` and have no mark.
+   * Returns how many of them were updates, by their changed fields.
+   */
+  stagePacked(
+    rows: Uint32Array,
+    found: ArrayLike<number>,
+    packed: Packed,
+    from: number,
+    to: number,
+  ): Map<readonly string[], number> {
+    const entries = this.#entries.pushBlank(to - from);
+    this.#blocks.appendPacked(packed, from, to, this.total, entries);
+    this.total += to - from;
+    const { bytes, ends } = packed;
+    const updates = new Map<readonly string[], number>();
+    for (let n = from, entry = 0; n < to; n++, entry += ENTRY_WORDS) {
+      const start = n === 0 ? 0 : ends[n - 1]!;
+      const op = opAt(bytes, start);
+      exchange(rows, found[n]!, entries, entry);
+      if (op === 'update') {
+        const changed = decodeVersion(bytes, start).note!.changed!;
+        updates.set(changed, (updates.get(changed) ?? 0) + 1);
+        continue;
+      }
+      if (this.samples[op].length < SAMPLES) this.samples[op].push(addressAt(entries, entry));
+      entries[entry + FLAGS]! |= op === 'add' ? NEW : ABSENT;
+      this.#counts[op]++;
     }
-    const { add } = this.samples;
-    for (let n = 0; n < count && add.length < SAMPLES; n++) add.push(addressAt(entries, n * ENTRY_WORDS));
-    this.total += count;
-    this.#counts.add += count;
+    for (const [changed, count] of updates) this.#count({ op: 'update', note: { changed } }, count);
+    return updates;
   }
 
   refresh(rows: Uint32Array, row: number): void {
@@ -133,8 +141,16 @@ export class Stager {
     };
   }
 
-  #count({ op, note }: Verdict, by: number): void {
+  #count({ op, note }: Pick<Verdict, 'op' | 'note'>, by: number): void {
     this.#counts[op] += by;
     if (note?.changed) for (const field of note.changed) this.#fields.set(field, (this.#fields.get(field) ?? 0) + by);
   }
+}
+
+/** Gives an entry its row's fingerprint and digest, and the row the entry's address. */
+function exchange(rows: Uint32Array, row: number, entries: Uint32Array, entry: number): void {
+  for (let word = 0; word < FLAGS; word++) entries[entry + word] = rows[row + word]!;
+  rows[row + FLAGS] = entries[entry + FLAGS]!;
+  rows[row + BLOCK] = entries[entry + BLOCK]!;
+  rows[row + OFFSET] = entries[entry + OFFSET]!;
 }

@@ -2,6 +2,7 @@ import type { Limits } from '../../core/limits.ts';
 import type { BadRecords } from './bad-records.ts';
 import type { Ground } from './ground.ts';
 import type { Judge } from './judge.ts';
+import type { Packer } from './packer.ts';
 import type { Places } from './places.ts';
 import type { InputScope } from './scope.ts';
 import type { Stager } from './stager.ts';
@@ -11,6 +12,7 @@ export interface ScanState {
   readonly ground: Ground;
   readonly judge: Judge;
   readonly stager: Stager;
+  readonly packer: Packer;
   readonly bad: BadRecords;
   readonly places: Places;
   readonly scope: InputScope;

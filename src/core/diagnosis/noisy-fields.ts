@@ -24,13 +24,13 @@ export class NoisyFields {
     }
   }
 
-  add(changed: readonly string[]): void {
+  add(changed: readonly string[], count = 1): void {
     if (changed.length > MOST_NOISY) return;
     const known = this.#combinations.find(
       ({ fields }) => fields.length === changed.length && fields.every((field, at) => field === changed[at]),
     );
-    if (known) known.count++;
-    else if (this.#combinations.length < MOST_COMBINATIONS) this.#combinations.push({ fields: changed, count: 1 });
+    if (known) known.count += count;
+    else if (this.#combinations.length < MOST_COMBINATIONS) this.#combinations.push({ fields: changed, count });
   }
 
   /** `isExplained` tells which fields another notice already accounts for. */

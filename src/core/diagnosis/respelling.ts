@@ -67,7 +67,10 @@ const PLAIN_NUMBER = /^-?\d+(?:[.,]\d+)?$/;
 const KEPT_DIGITS = 15;
 const SCIENTIFIC = /^-?\d(?:[.,]\d+)?E\+\d\d$/;
 
-/** Undefined if the values really differ. Most pairs do, and there may be millions, so cheap tests come first. */
+/**
+ * Undefined if the values really differ. Most pairs do, and there may be millions, so cheap tests come first.
+ * kernel/pack/plain.ts keeps the plainest pairs of cells from coming here, and must let through all that this could find.
+ */
 export function findRespelling(before: Held, after: Held): Respelling | undefined {
   if (isEmpty(before) && isEmpty(after)) return { kind: 'empty', rule: 'empty-as-null' };
   if (Array.isArray(before) && Array.isArray(after)) {
