@@ -53,8 +53,11 @@ function packsPlainly(pairs) {
     return { version: blocks.take()[0].data };
   });
   const rows = pairs.map(([, after]) => Buffer.from(`1,${cellOf(after)}`));
-  let end = 0;
-  const spans = Uint32Array.from(rows.flatMap(({ length }) => [end, (end += length)]));
+  const spans = new Uint32Array(2 * rows.length);
+  for (const [n, { length }] of rows.entries()) {
+    spans[2 * n] = spans[2 * n - 1] ?? 0;
+    spans[2 * n + 1] = spans[2 * n] + length;
+  }
   const misses = { layout: { number: layout }, bytes: Buffer.concat(rows), count: rows.length, spans };
   const plan = new Judge({ key: ['id'], keyRules: {}, rules: {} }, layouts).planOf(layout);
   const { ends } = new Packer().pack(known, 0, misses, plan);
