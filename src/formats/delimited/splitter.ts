@@ -15,8 +15,9 @@ interface Kernel {
 
 const LF = 0x0a;
 const CR = 0x0d;
-/** Small enough to stay in the processor's cache from the copy until the engine has fingerprinted it. */
-const BATCH_BYTES = 256 * 1024;
+/** Half of a window, with room for what that carries over. */
+const BATCH_BYTES = 576 * 1024;
+const SAMPLE_BYTES = 256 * 1024;
 const BATCH_ROWS = 16_384;
 
 // The kernel's memory: spans, lines, the text, and room for a last line end and for reading past the text.
@@ -118,7 +119,7 @@ export interface SplitOptions {
 
 /** Splits UTF-8 text into rows. No batch is empty. */
 export async function* splitRows(input: InputWindow, options: SplitOptions): AsyncGenerator<Rows> {
-  const { recordBytes, sampleBytes = BATCH_BYTES, startLine = 1 } = options;
+  const { recordBytes, sampleBytes = SAMPLE_BYTES, startLine = 1 } = options;
   const splitter = new Splitter();
   let dialect: Dialect | undefined;
 

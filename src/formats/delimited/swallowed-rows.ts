@@ -18,10 +18,11 @@ export function findSwallowedRows({ bytes, count, spans, lines }: Rows, delimite
   return 0;
 }
 
+/** Goes backwards, since the last line of an ordinary cell is the shortest way to a no. */
 function holdsWholeRows(bytes: Buffer, start: number, end: number, delimiter: number, width: number): boolean {
   let cells = 1;
   let broken = false;
-  for (let at = start; at < end; at++) {
+  for (let at = end - 1; at >= start; at--) {
     const byte = bytes[at];
     if (byte === delimiter) cells++;
     else if (byte === LF || (byte === CR && bytes[at + 1] !== LF)) {
