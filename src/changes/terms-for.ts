@@ -23,6 +23,6 @@ export async function termsFor(
       },
     );
   }
-  if (!givenKey(options) && !remembered.settings.key) throw await keyRequired(source, options);
+  if (!givenKey(options) && !remembered.settings.key) throw await keyRequired(source, options, remembered.name);
   return settleTerms(options, remembered);
 }

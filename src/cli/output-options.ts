@@ -54,6 +54,12 @@ export function checkOutputs(flags: OutputFlags & { rejects?: string }, inputs: 
   for (const [flag, value] of Object.entries({ output, 'out-dir': outDir, exec, summary, rejects })) {
     if (value?.trim() === '') throw usageError(`--${flag} is empty.`, 'Give it a value, or leave it out.');
   }
+  if (outputFormat === undefined && /\.(xlsx?|ods|parquet|xml)$/i.test(output ?? '')) {
+    throw usageError(
+      `Changes cannot be written in the format that ${quote(output!, 300)} stands for.`,
+      'End the name in .csv for a spreadsheet, .html for a report or .jsonl for a program, or give --output-format.',
+    );
+  }
   const files = [output, summary, rejects].filter((path) => path !== undefined);
   for (const path of files) checkWritable(path, 'file');
   if (outDir !== undefined) checkWritable(outDir, 'folder');

@@ -25,6 +25,7 @@ export class Diagnosis {
   readonly #noisyFields = new NoisyFields();
   readonly #respelledKeys: RespelledKeys;
   readonly #unknownFields: UnknownFields;
+  #hasResent = false;
   #updates = 0;
   #respelled = 0;
   #cleaned = 0;
@@ -80,6 +81,11 @@ export class Diagnosis {
     if (this.#exactComparer?.changedCells(columns, cells).length) this.#cleaned++;
   }
 
+  /** A resent record lists all its fields as changed, so the counts no longer show which are noisy. */
+  resent(): void {
+    this.#hasResent = true;
+  }
+
   /** A few thousand adds and deletes are enough. With no baseline, there is nothing to learn from them. */
   added(record: ModelledRecord): void {
     this.#respelledKeys.add('added', record);
@@ -107,7 +113,7 @@ export class Diagnosis {
       ...this.#respelledKeys.notices(findings),
       ...this.#renamedFields.notices(),
       ...this.#respelledFields.notices(),
-      ...this.#noisyFields.notices(findings, isExplained),
+      ...(this.#hasResent ? [] : this.#noisyFields.notices(findings, isExplained)),
       ...this.#cleanedNotices(),
     ];
   }

@@ -62,6 +62,7 @@ export async function* readInput(
       signal: context.signal,
       notice: (notice) => context.notice(notice),
       progress: () => {},
+      passedOver: context.passedOver,
       detected,
     });
   } finally {

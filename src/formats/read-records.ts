@@ -63,8 +63,8 @@ class InputSource<T> extends RecordSource<T> {
         const total = bytesBefore + totalBytes + bytesAfter;
         context.progress({ bytes: bytesBefore + bytes, totalBytes: Number.isNaN(total) ? undefined : total });
       };
-      const { key, limits, signal } = context;
-      yield* readInput(input, profile, { key, limits, signal, notice, progress }, onDetect);
+      const { key, limits, signal, passedOver } = context;
+      yield* readInput(input, profile, { key, limits, signal, notice, progress, passedOver }, onDetect);
       bytesBefore += bytesHere;
     }
   }

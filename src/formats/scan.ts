@@ -30,6 +30,8 @@ export const CUT_OFF_HINT = 'The input looks cut off. Fetch or export it again.'
 export class Scan {
   readonly input: InputWindow;
   readonly limits: Limits;
+  /** How many were added so far. */
+  records = 0;
   readonly #wasm = new Wasm<Kernel>(binary, USUAL_BYTES);
   readonly #kernel = this.#wasm.exports;
   #spans = new Uint32Array(2048);
@@ -69,6 +71,7 @@ export class Scan {
     if (end - start > this.limits.recordBytes) throw this.tooLarge(start);
     if (codec !== this.#codec) this.#runs.push({ codec, first: this.#count });
     this.#codec = codec;
+    this.records++;
     if (this.#count === this.#lines.length) this.#makeRoom();
     this.#spans[2 * this.#count] = start;
     this.#spans[2 * this.#count + 1] = end;

@@ -128,7 +128,7 @@ export class ByteSink {
     return true;
   }
 
-  /** Makes `room` to write in, and returns where the record is. Its buffer must not change while the sink is in use. */
+  /** Makes `room` to write in, and returns where the record is. The record's buffer must never change. */
   #load({ bytes, start, end }: Span, room: number): number {
     this.#reserve(room);
     if (bytes.length > PLACE_BYTES) {

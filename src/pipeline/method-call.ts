@@ -28,7 +28,7 @@ export function unknownMethod({ type, methods }: ConnectorDefinition, method: st
 }
 
 export function unknownSlot(name: string, slots: readonly string[]): string {
-  const advice = didYouMean(name, slots) || 'Declare it under "connectors".';
+  const advice = didYouMean(name, slots) || 'Declare it under "connectors", or in a file for --connectors.';
   return `There is no connector slot ${quote(name)}. ${advice}`.trim();
 }
 

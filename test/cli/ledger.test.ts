@@ -58,3 +58,13 @@ test('compact drops history past its retention, and check finds a flipped byte',
   writeFileSync(path('.deltamark/ledger.db'), ledger.replaceAll('k77,marker', 'k77,market'), 'latin1');
   expect(await run('check')).toMatchObject({ code: 6, stdout: expect.stringContaining('"a"') });
 });
+
+test('a mistyped collection and an output that cannot be written as named are told as such', async () => {
+  const { run, exists } = workspace(DAYS);
+  await run('changes monday.csv -c accounts -k id');
+  expect((await run('changes tuesday.csv -c acounts')).stderr).toContain('The collection "acounts" is new');
+  expect((await run('clear -c acounts 1')).stderr).toContain('there is no collection "acounts"');
+  expect(await run('changes tuesday.csv -c accounts -o changes.xlsx')).toMatchObject({ code: 2 });
+  expect(exists('changes.xlsx')).toBe(false);
+  expect(ops(await run('changes tuesday.csv -c accounts'))).toEqual(TUESDAYS_CHANGES);
+});

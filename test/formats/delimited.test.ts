@@ -173,6 +173,14 @@ describe('a row named Total', () => {
     expect((await readTable('id;sum\na;1.000,5\nb;-2,25\nSumme;998,25\n')).codes).toEqual(['footer-rows']);
   });
 
+  test.each([
+    ['Total,,12\nAverage,,6\n', ['totals-as-record']],
+    ['Subtotal,,12\n3,c,1\n', ['totals-as-record']],
+    ['(3 rows)\n', ['footer-rows', 'footer-count']],
+  ])('does not pass over %j in silence', async (end, codes) => {
+    expect((await readTable(CLEAN + end)).codes).toEqual(codes);
+  });
+
   test('follows footerRows', async () => {
     expect((await readTable(`${CLEAN}Total,,12\n`, { footerRows: 0 })).records.length).toBe(3);
     expect(await readTable(`${CLEAN}2 rows\n`, { footerRows: 1 })).toMatchObject({

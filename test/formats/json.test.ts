@@ -45,6 +45,10 @@ describe('the records', () => {
     ['"@odata.nextLink":"/items?skip=2"', ['more-pages']],
     ['"paging":{"next":{"after":"2"}}', ['more-pages']],
     ['"nextRecordsUrl":"/query/2"', ['more-pages']],
+    ['"meta":{"page":1,"total_pages":3}', ['more-pages']],
+    ['"startAt":0,"maxResults":1,"total":30', ['more-pages']],
+    ['"page":1,"total":1', []],
+    ['"total":30', []],
     ['"has_more":false,"next":null,"next_cursor":""', []],
   ])('beside %s get the notices %j', async (paging, codes) => {
     const page = `{"items":[{"id":1}],${paging}}`;

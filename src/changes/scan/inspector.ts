@@ -146,9 +146,17 @@ export class Inspector {
   }
 
   async #skip(misses: Misses, n: number, row: number, fault: Fault): Promise<void> {
-    const { bad, places } = this.#scan;
-    await bad.reject(fault, { place: places.at(misses.numbers[n]!), stored: storedAt(misses, n) });
-    if (row >= 0) await this.#setAside(row, misses.numbers[n]!);
+    const { ground, bad, places } = this.#scan;
+    const number = misses.numbers[n]!;
+    await bad.reject(fault, { place: places.at(number), stored: storedAt(misses, n) });
+    if (row < 0) return;
+    const seen = ground.table.rows[row + USER]!;
+    if (seen > number && seen < SKIPPED) {
+      // A hit that stands later was marked first.
+      const follower = { place: places.at(seen), stored: (await this.#versionAt(row)).after! };
+      await bad.rejectFollower(fault.key!, follower, places.at(number));
+    }
+    await this.#setAside(row, number);
   }
 
   /** Leaves the key as the baseline has it, whatever another record of it has brought about. */

@@ -51,6 +51,7 @@ export class Judge {
     if (!before || op === 'add') return { op, inDoubt, before: null, after, note: retry };
     const differing = this.compare(before, after)?.note?.changed ?? [];
     const doubted = doubts.flatMap((doubt) => this.#changed(recordOf(doubt), after));
+    if (resend) this.diagnosis.resent();
     const resent = resend ? Object.keys(this.#layouts.parse(after).fields) : [];
     const changed = [...new Set([...resent, ...differing, ...doubted])];
     return changed.length === 0 ? undefined : { op, inDoubt, before, after, note: { changed, ...retry } };

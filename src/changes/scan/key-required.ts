@@ -1,7 +1,7 @@
 import { DeltamarkError } from '../../core/errors.ts';
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { suggestKeys } from '../../core/suggest-keys.ts';
-import { listOf, shellWord } from '../../core/text.ts';
+import { listOf, quote, shellWord } from '../../core/text.ts';
 import type { ModelledRecord } from '../../core/value.ts';
 import { MalformedRecord, type RecordSource } from '../../formats/source.ts';
 import type { CompareOptions } from '../options.ts';
@@ -9,7 +9,11 @@ import type { CompareOptions } from '../options.ts';
 const SAMPLE = 20_000;
 
 /** The error for a run without a key, with the keys that the start of its input suggests. */
-export async function keyRequired(source: RecordSource<unknown>, options: CompareOptions): Promise<DeltamarkError> {
+export async function keyRequired(
+  source: RecordSource<unknown>,
+  options: CompareOptions,
+  collection?: string,
+): Promise<DeltamarkError> {
   const records: ModelledRecord[] = [];
   const limits = { ...DEFAULT_LIMITS, ...options.limits };
   for await (const { codec, bytes, spans, count } of source.batches({
@@ -30,7 +34,8 @@ export async function keyRequired(source: RecordSource<unknown>, options: Compar
   }
   const suggestions = suggestKeys(records);
   const flags = suggestions.map((key) => `\`${key.map((field) => `-k ${shellWord(field)}`).join(' ')}\``);
-  return new DeltamarkError('KEY_REQUIRED', 'No key was given, so records cannot be matched.', {
+  const isNew = collection === undefined ? '' : ` The collection ${quote(collection)} is new, and remembers none.`;
+  return new DeltamarkError('KEY_REQUIRED', `No key was given, so records cannot be matched.${isNew}`, {
     hint: `Name the field or fields that identify a record with -k FIELD.${flags.length > 0 ? ` The input suggests ${listOf(flags, 'or')}.` : ''}`,
     details: { suggestions },
   });

@@ -2,7 +2,7 @@ import { DeltamarkError } from '../../core/errors.ts';
 import { DEFAULT_LIMITS, type Limits, MAX_RECORD_BYTES } from '../../core/limits.ts';
 import type { Notice } from '../../core/notice.ts';
 import { formatCount } from '../../core/text.ts';
-import type { RawBatch, ReadProgress, RecordSource } from '../../formats/source.ts';
+import type { PassedOver, RawBatch, ReadProgress, RecordSource } from '../../formats/source.ts';
 import type { CompareOptions } from '../options.ts';
 import type { Terms } from '../terms.ts';
 import { checkColumns } from './input-layouts.ts';
@@ -21,6 +21,7 @@ function limitsOf(options: CompareOptions): Limits {
 export class Reading {
   readonly limits: Limits;
   readonly notices: Notice[] = [];
+  readonly passedOver: PassedOver[] = [];
   records = 0;
   readonly #batches: AsyncIterator<RawBatch>;
   readonly #terms: Terms;
@@ -38,6 +39,7 @@ export class Reading {
         limits: this.limits,
         signal: options.signal,
         notice: (notice) => this.notices.push(notice),
+        passedOver: (row) => this.passedOver.push(row),
         progress: (progress) => {
           this.#progress = progress;
         },

@@ -6,6 +6,7 @@ import type { FindOptions } from '../options.ts';
 import type { Terms } from '../terms.ts';
 import { BadRecords } from './bad-records.ts';
 import { stageDeletes } from './deletes.ts';
+import { spareFooterKeys } from './footer-keys.ts';
 import type { Ground } from './ground.ts';
 import { InputLayouts } from './input-layouts.ts';
 import { Judge } from './judge.ts';
@@ -71,7 +72,9 @@ export async function scan(
     // Also after an error: a bad record that stands before it is the one to report.
     await matcher.catchUp();
   }
-  if (!options.partial && !bad.keyless) await stageDeletes(state, options.signal);
+  const findsDeletes = !options.partial && !bad.keyless;
+  const spared = findsDeletes ? spareFooterKeys(state, reading.passedOver) : [];
+  if (findsDeletes) await stageDeletes(state, options.signal);
 
   await diagnoseAddsAndDeletes(state);
   const { columns } = layouts;
@@ -87,7 +90,7 @@ export async function scan(
     fields,
     columns:
       former?.length && columns?.length ? judge.comparer.columnChanges(former, columns) : { added: [], removed: [] },
-    notices: [...reading.notices, ...bad.notices()],
+    notices: [...reading.notices, ...spared, ...bad.notices()],
   };
   findings.notices.push(...columnNotices(findings), ...judge.diagnosis.notices(findings));
   return {

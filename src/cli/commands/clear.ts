@@ -24,10 +24,15 @@ function clear(words: string[], flags: LedgerFlags & KeyFlags): Promise<void> {
       const reset = suggest(flags, 'reset', '-c', flags.collection);
       throw usageError('No key is named.', `Name keys, or give --keys FILE. To forget all of them: ${reset}`);
     }
+    if (!(await engine.listCollections()).some(({ name }) => name === flags.collection)) {
+      return say(
+        `Nothing to clear: there is no collection ${quote(flags.collection)}. See ${suggest(flags, 'collections')}`,
+      );
+    }
     await engine.clearChanges(
       flags.collection,
       keys.map((key) => ({ key })),
     );
-    say(`Cleared ${plural(keys.length, 'key')} in ${quote(flags.collection)}.`);
+    say(`Cleared ${plural(keys.length, 'key')} in ${quote(flags.collection)}, if known there.`);
   });
 }

@@ -97,14 +97,16 @@ function describeRun(run: RunView, flags: Flags): string {
     ),
     ...problemFacts(isToldBelow ? undefined : run.problem),
   ];
-  const parts = run.collections.map((summary) => summaryFacts(summary, run.collections.length > 1, flags));
+  const parts = run.collections.map((summary) => summaryFacts(summary, run, flags));
   return [facts, ...parts].map(renderFacts).join('\n\n');
 }
 
-function summaryFacts(summary: Summary, isOneOfSeveral: boolean, flags: Flags): Fact[] {
+function summaryFacts(summary: Summary, { kind, collections }: RunView, flags: Flags): Fact[] {
+  const isOneOfSeveral = collections.length > 1;
   const { run, collection, status, fields, columns, notices } = summary;
   const total = countChanges(summary);
   const which = isOneOfSeveral ? ['-c', collection] : [];
+  const goOn = kind === 'pipeline' ? ['run', 'PIPELINE', '--apply', run] : ['apply', run, ...which];
   const perField = Object.entries(fields)
     .sort(([, a], [, b]) => b - a)
     .map(([field, count]) => `${field} (${formatCount(count)})`);
@@ -118,7 +120,7 @@ function summaryFacts(summary: Summary, isOneOfSeveral: boolean, flags: Flags): 
     ...notices.map(({ message }): Fact => ['notice', message]),
     ...problemFacts(summary.problem),
     ['changes', total > 0 ? suggest(flags, 'show', run, '--changes', ...which) : ''],
-    ['to go on', status === 'planned' || status === 'held' ? suggest(flags, 'apply', run, ...which) : ''],
+    ['to go on', status === 'planned' || status === 'held' ? suggest(flags, ...goOn) : ''],
   ];
 }
 

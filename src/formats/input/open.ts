@@ -100,8 +100,9 @@ async function openFile(path: string): Promise<OpenInput> {
   const name = escapeControls(path);
   const file = await open(path).catch((cause) => {
     const missing = codeOf(cause) === 'ENOENT' || codeOf(cause) === 'ENOTDIR';
+    const meant = resolve(path) === path ? '' : `, which stands for ${escapeControls(resolve(path))}`;
     const [message, hint] = missing
-      ? [`${name} does not exist.`, `Check the path, which stands for ${escapeControls(resolve(path))}.`]
+      ? [`${name} does not exist.`, `Check the path${meant}.`]
       : [`${name} cannot be opened (${codeOf(cause)}).`, 'Check the path, and that you may read the file.'];
     throw new DeltamarkError('INPUT_NOT_FOUND', message, { hint, details: { input: name }, cause });
   });

@@ -4,14 +4,13 @@ import type { FormatContext } from '../format-reader.ts';
 import { holdsKey, RecordPathErrors } from '../record-path.ts';
 import { INCOMPLETE, type Scan, skipSpace } from '../scan.ts';
 import { jsonCodec } from './codec.ts';
+import { Paging } from './paging.ts';
 import { COMMA, OPEN_OBJECT, tryJson } from './tokens.ts';
 
 /** How many of an array's first records are searched for the key. */
 const SAMPLE_RECORDS = 20;
 const MOST_LISTED = 100;
 const KEYED_HINT = "If they are the values of an object, make an array of them, as with jq '[.[]]'.";
-/** The names under which APIs point to the rest of a list. */
-const NEXT_PAGE = /[/._](has_?more|has_?next_?page|next(_?(page|records))?(_?(link|url|token|cursor))?)$/i;
 
 /**
  * Decides, while a document is walked, which array holds the records: the one at the given path, else the root,
@@ -29,8 +28,7 @@ export class ArrayFinder {
   /** The arrays of objects that were not chosen, each with the fields of its first object. */
   readonly #others = new Map<string, string[]>();
   readonly #empty = new Set<string>();
-  /** The property by which the latest page says that another follows. */
-  #nextPage: string | undefined;
+  readonly #paging = new Paging();
   #rootHasKey = false;
   #roots = 0;
   #matches = 0;
@@ -55,7 +53,7 @@ export class ArrayFinder {
   /** Is told of the root and of each property's value outside the records, perhaps twice for a scalar. */
   sawValue(path: string, isArray: boolean, repeats: boolean, at: number): 'records' | 'other' | 'unasked' {
     if (path === '' && this.#roots++ > 0) this.#checkPage();
-    this.#noteNextPage(path, at);
+    this.#paging.saw(path, () => this.#scan.input.bytes.toString('latin1', at, at + 32));
     if (path === this.#given || (path === '' && isArray && this.#given === undefined)) {
       if (!isArray) {
         const reason = `the value at ${quote(path.slice(1) || '/')} is not an array`;
@@ -94,7 +92,7 @@ export class ArrayFinder {
     const { key } = this.#context;
     const others = relative(this.#others.keys());
     if (this.rootsAreRecords) return;
-    if (this.#nextPage !== undefined && this.#chosen !== undefined) this.#noticeNextPage(this.#nextPage);
+    if (this.#chosen !== undefined) this.#noticeNextPage();
     if (this.#given !== undefined) this.#checkPage();
     else if (this.#rivals.size > 0) throw this.#errors.ambiguous(relative([this.#chosen!, ...this.#rivals]));
     else if (this.#chosen !== undefined) this.#noticePassedOver(others);
@@ -109,16 +107,11 @@ export class ArrayFinder {
     this.#chosen = path;
   }
 
-  #noteNextPage(path: string, at: number): void {
-    if (path === '') this.#nextPage = undefined;
-    if (!NEXT_PAGE.test(path)) return;
-    const saysYes = /^(true|"[^"]|\{\s*")/.test(this.#scan.input.bytes.toString('latin1', at, at + 32));
-    this.#nextPage = saysYes ? path : this.#nextPage === path ? undefined : this.#nextPage;
-  }
-
-  #noticeNextPage(path: string): void {
+  #noticeNextPage(): void {
+    const evidence = this.#paging.evidence(this.#scan.records);
+    if (evidence === undefined) return;
     const message =
-      `${this.#scan.input.name} looks like one page of a longer list, since it has ${quote(path.slice(1))}. ` +
+      `${this.#scan.input.name} looks like one page of a longer list, since ${evidence}. ` +
       'Records on other pages count as deleted: give all pages, or pass --partial.';
     this.#context.notice({ code: 'more-pages', message });
   }

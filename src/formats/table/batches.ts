@@ -1,11 +1,11 @@
-import { plural } from '../../core/text.ts';
 import { delimitedCodec } from '../delimited/codec.ts';
 import { findSwallowedRows } from '../delimited/swallowed-rows.ts';
 import type { Codec, RawBatch } from '../source.ts';
 import { cutOffCodec } from './cut-off.ts';
 import { footerLength, MOST_FOOTER_ROWS } from './footer.ts';
+import { footerNotices } from './footer-notices.ts';
 import { copyRows, NO_ROWS, parseRow, type Row, type Rows, rowBytes, sliceRows } from './rows.ts';
-import { excerpt, type Shape, shapeOf, type Table } from './shape.ts';
+import { type Shape, shapeOf, type Table } from './shape.ts';
 import { StrayRows } from './stray-rows.ts';
 
 /** A table of up to this many rows is held back whole, so that a totals row can be checked against its records. */
@@ -66,6 +66,18 @@ class Body {
 
   *end(): Generator<RawBatch> {
     const records = sliceRows(this.#held, 0, Math.max(0, this.#held.count - this.#footerLength()));
+    const { input, context } = this.#table;
+    for (let row = records.count; row < this.#held.count; row++) {
+      const bytes = rowBytes(this.#held, row);
+      context.passedOver?.({
+        input,
+        line: this.#held.lines[row]!,
+        codec: this.#codec,
+        bytes,
+        start: 0,
+        end: bytes.length,
+      });
+    }
     const last = records.count - 1;
     const cutOff = last >= 0 && records.unterminated && this.#isShort(this.#parse(last));
     yield* this.#batch(cutOff ? sliceRows(records, 0, last) : records);
@@ -97,14 +109,7 @@ class Body {
     const rows = Array.from({ length: count }, (_, index) => this.#parse(index));
     const tail = { rows, above, header: above === 0 ? header : undefined, width: this.#width };
     const length = footerLength({ ...tail, keyPositions, unterminated });
-    if (length === 0) return 0;
-    const first = rows[count - length]!;
-    context.notice({
-      code: 'footer-rows',
-      message:
-        `${input}, line ${first.line}: skipped ${plural(length, 'row')} of totals or notes, starting with ` +
-        `${excerpt(first)}. Set "footerRows" in a --profile to ${length} to confirm that, or to 0 to read records there.`,
-    });
+    for (const notice of footerNotices(input, { rows, above }, length)) context.notice(notice);
     return length;
   }
 

@@ -37,6 +37,12 @@ export function footerLength(tail: Tail): number {
   return 0;
 }
 
+/** How many rows a closing line such as `(12 rows)` says there are. */
+export function statedCount(row: Row): number | undefined {
+  const digits = CLOSING.test(textOf(row)) ? /\d+/.exec(textOf(row))?.[0] : undefined;
+  return digits === undefined ? undefined : Number(digits);
+}
+
 function isNote({ cells }: Row): boolean {
   return cells.filter(isFilled).length === 1;
 }

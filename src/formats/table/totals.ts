@@ -3,6 +3,7 @@ import type { Row } from './rows.ts';
 
 const LABEL =
   /^(?:(?:grand|overall|report) )?(?:totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|total g[ée]n[ée]ral|somme|suma|合计|总计|合計|итого) ?(?::|\(\d+[\w ]*\))?$/i;
+const OTHER_LABEL = /^(?:sub-?total|average|zwischensumme|sous-total):?$/i;
 const CURRENCY = /^[A-Z]{3} | [A-Z]{3}$|[$\xa2-\xa5\u20a0-\u20c0]/g;
 const AMOUNT = /^(?:[-+(\u2212]?\s*-?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%]?|-+)$/;
 
@@ -33,6 +34,13 @@ export function isTotals({ cells }: Row, keyPositions: readonly number[], above:
       ? addsUp(position) || Number(cells[position]) === above.rows.length
       : column(position).every(isFilled),
   );
+}
+
+/** A label of totals or averages, an empty cell, and otherwise amounts. */
+export function resemblesTotals({ cells }: Row): boolean {
+  const [label = '', ...amounts] = cells.filter(isFilled);
+  const isLabel = LABEL.test(label.trim()) || OTHER_LABEL.test(label.trim());
+  return isLabel && amounts.length > 0 && amounts.length < cells.length - 1 && amounts.every(isAmount);
 }
 
 function isAmount(cell: string): boolean {

@@ -50,8 +50,10 @@ export class Checkpointer {
 
   /** Resolves once the thread has no connection. */
   async stop(): Promise<void> {
-    const thread = await this.#thread;
+    // A commit that comes meanwhile starts another thread, and so 'stop' is this one's last message.
+    const starting = this.#thread;
     [this.#thread, this.#total] = [undefined, 0];
+    const thread = await starting;
     thread?.worker.ref();
     thread?.worker.postMessage('stop');
     await thread?.ended;

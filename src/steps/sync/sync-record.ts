@@ -25,6 +25,7 @@ export const syncRecordDeclaration: Omit<ItemStep<typeof syncSettings>, 'create'
       "writeback": { "connector": "source", "table": "contacts", "id_field": "destination_id" }
     }`,
   ],
+  gapless: ['data'],
   tracksWrites: true,
   ordered: true,
   worksAhead: true,

@@ -315,6 +315,30 @@ export function findChangesContract(test) {
     expect(error).toMatchObject({ code: 'BAD_RECORD', details: { line: 2 } });
   });
 
+  test('a record that is taken for a footer is not deleted', async ({ ledger }) => {
+    const rows = numbered(3000).map(({ id }) => `${id},1`);
+    await sync(ledger, csv('id,v', 'Total,77', ...rows));
+    const guessed = await sync(ledger, csv('id,v', ...rows, 'Total,77'));
+    const told = await sync(ledger, file('a.csv', ['id,v', 'Total,77', ...rows].join('\n'), { footerRows: 1 }));
+    for (const { changes, summary } of [guessed, told]) {
+      expect(changes).toEqual([]);
+      expect(summary.notices.at(-1).code).toBe('footer-key');
+    }
+  });
+
+  test('a record that follows a bad one of its key is rejected too, although it is unchanged', async ({ ledger }) => {
+    await sync(ledger, csv('id,v', 'a,1', 'b,1'));
+    const { changes, summary } = await sync(ledger, csv('id,v', 'a,1,too many', 'b,1', 'a,1'), { onBadRecord: 'skip' });
+    expect([changes, summary.rejected, summary.unchanged]).toEqual([[], 2, 1]);
+  });
+
+  test('resent records do not make every field look noisy', async ({ ledger }) => {
+    const day = (v) => numbered(20).map(({ id }) => ({ id, v }));
+    await sync(ledger, day(1));
+    await ledger.resend('c');
+    expect((await sync(ledger, day(2))).summary.notices).toEqual([]);
+  });
+
   test('a conflict is found however far apart its records stand', async ({ ledger }) => {
     const rows = numbered(40_000).map(({ id }) => `${id},${'x'.repeat(120)}`);
     const text = `id,v\n${rows.join('\n')}\nk1,other\n`;
