@@ -17,7 +17,7 @@ export function runEnded(run: string): DeltamarkError {
 export function noPart(run: string, collection: string | undefined): DeltamarkError {
   const where = collection === undefined ? '' : ` in ${quote(collection)}`;
   return new DeltamarkError('NOT_STAGED', `Run ${shellWord(run)} has staged nothing${where}.`, {
-    hint: 'Find or filter the changes first, in the same run and collection. A nested run inherits none.',
+    hint: 'Find or filter the changes first, in the same run and collection. A nested run inherits none, and history expires.',
     details: { run, collection },
   });
 }

@@ -192,7 +192,7 @@ describe('a row named Total', () => {
 
   test('is held back across batches without losing a record', async () => {
     const { records, lines, codes } = await readTable(`id,name,qty\n${'Total,,1\n'.repeat(70_000)}`);
-    expect([records.length, codes]).toEqual([69_999, ['footer-rows']]);
+    expect([records.length, codes]).toEqual([69_999, ['footer-rows', 'totals-as-record']]);
     expect(lines.every((line, index) => line === index + 2)).toBe(true);
   });
 });

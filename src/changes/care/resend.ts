@@ -2,7 +2,7 @@ import { Baseline } from '../../ledger/baseline.ts';
 import { type CollectionRef, noCollection, settingsOf } from '../../ledger/collections.ts';
 import type { Context, Writing } from '../../ledger/context.ts';
 import { assertFree, supersede } from '../../ledger/endings.ts';
-import { ABSENT, digestText, EntryList, FLAGS, RESEND } from '../../ledger/entries.ts';
+import { ABSENT, DIGEST, digestText, EntryList, FLAGS, NEW, RESEND } from '../../ledger/entries.ts';
 import { ROW_WORDS } from '../../ledger/key-table.ts';
 import { forceNewIds } from '../../ledger/marks.ts';
 import { activeParts } from '../../ledger/parts.ts';
@@ -53,7 +53,33 @@ async function flag(
   for (const row of chosen)
     if (row >= 0 && (rows[row + FLAGS]! & ABSENT) === 0) entries.push(rows, row, kind === 'resent' ? RESEND : ABSENT);
   const { count } = entries;
+  if (kind === 'resent' && collection.holds === 'items') await addStagedKeys(writing, baseline, digests, entries);
   await appendEntries(sql, collection, kind, entries.take());
   if (kind === 'cleared') collection.garbage += count;
   return count;
+}
+
+/**
+ * An open run may yet commit a new item that it delivered before the resend. An entry that is both new and absent leaves
+ * the baseline as it is, and has that commit mark the key to be returned once more.
+ */
+async function addStagedKeys(
+  writing: Writing,
+  baseline: Baseline,
+  digests: Uint32Array | undefined,
+  entries: EntryList,
+): Promise<void> {
+  const { sql, collection } = writing;
+  for (const kind of ['items', 'settling-items'] as const) {
+    for (const part of await activeParts(sql, collection, kind)) {
+      const staged = await (await writing.logOf(part)).keys(sql);
+      const chosen = digests
+        ? [...staged.findAll(digests, DIGEST_STRIDE, 'miss')].filter((row) => row >= 0)
+        : Array.from({ length: staged.count }, (_, n) => n * ROW_WORDS);
+      for (const row of chosen) {
+        const known = baseline.table.find(staged.rows, row + DIGEST);
+        if (known < 0 || baseline.table.rows[known + FLAGS]! & ABSENT) entries.push(staged.rows, row, NEW | ABSENT);
+      }
+    }
+  }
 }

@@ -248,6 +248,20 @@ export function changeFilterContract(test) {
     expect(await ledger.run((run) => collect(run.filterChangesStream('items', input())))).toEqual([]);
   });
 
+  test.for([[['a']], [undefined]])(
+    'a resend of %j outlasts the later commit of a new item',
+    async ([keys], { ledger }) => {
+      await ledger.run(async (run) => {
+        const changed = await run.filterChanges('items', items({ a: 1 }));
+        await ledger.resend('items', keys);
+        await run.commitChanges('items', changed);
+      });
+      expect(await pass(ledger, items({ a: 1 }))).toHaveLength(1);
+      expect(await pass(ledger, items({ a: 1 }))).toEqual([]);
+      expect((await ledger.check()).damage).toEqual([]);
+    },
+  );
+
   test('calls of one run may overlap', async ({ ledger }) => {
     const input = Array.from({ length: 30 }, (_, key) => ({ key, value: key }));
     await ledger.run((run) =>

@@ -9,7 +9,9 @@ const deliver = (sim, job, run, changes) =>
 async function applyLater(sim, job, id) {
   await sim.scheduler.restart(job);
   const run = await job.ledger.resumeRun(id);
-  const changes = await run.apply();
+  // Where no history is kept, a plan that was superseded is gone at once.
+  const changes = await run.apply().catch((error) => (error.code === 'NOT_STAGED' ? undefined : Promise.reject(error)));
+  if (!changes) return;
   try {
     await deliver(sim, job, run, changes);
   } finally {
@@ -36,9 +38,14 @@ export const RECORD_JOBS = {
     job.ledger.run(async (run) => {
       const changes = await sim.find(run);
       for await (const change of changes) {
-        const fail = (error) => changes.fail(change, error, { inDoubt: error.inDoubt });
+        // After a definite failure, only a new release tells the ledger of another attempt.
+        let mayRetry = true;
+        const fail = (error) => {
+          mayRetry = error.inDoubt;
+          return changes.fail(change, error, { inDoubt: error.inDoubt });
+        };
         const send = () => attempt(sim.send(job, run, change), fail);
-        if ((await send()) || (sim.random.chance(0.5) && (await send()))) await changes.commit(change);
+        if ((await send()) || (sim.random.chance(0.5) && mayRetry && (await send()))) await changes.commit(change);
       }
     }),
 
@@ -90,8 +97,12 @@ export const ITEM_JOBS = {
     job.ledger.run(async (run) => {
       const taken = new Map();
       for (const _ of [1, 2]) {
-        for (const item of await run.filterChanges('c', ...sim.items()))
-          taken.set(item.key, await attempt(sim.put(job, item)));
+        for (const item of await run.filterChanges('c', ...sim.items())) {
+          // Without settleDoubts, a key that was sent must be committed.
+          const mustLand = sim.form === 'plain items' && taken.get(item.key);
+          do taken.set(item.key, await attempt(sim.put(job, item)));
+          while (mustLand && !taken.get(item.key));
+        }
       }
       await run.commitChanges(
         'c',
