@@ -45,7 +45,12 @@ export async function bundleCommand() {
     output: {
       dir: 'dist/bin',
       comments: false,
-      codeSplitting: { groups: [{ name: 'everyday', test: (id) => EVERYDAY.includes(id) }] },
+      codeSplitting: {
+        groups: [
+          { name: 'version', test: (id) => id === resolve('dist/cli/version.js'), priority: 1 },
+          { name: 'everyday', test: (id) => EVERYDAY.includes(id) },
+        ],
+      },
     },
   });
   chmodSync('dist/bin/deltamark.js', 0o755);

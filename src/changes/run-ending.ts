@@ -1,5 +1,6 @@
 import type { RunStatus } from '../core/change.ts';
 import { DeltamarkError, kindOf } from '../core/errors.ts';
+import { foldIfDue } from '../ledger/baseline.ts';
 import { compactIfDue } from '../ledger/compaction.ts';
 import { endPart } from '../ledger/endings.ts';
 import { parts } from '../ledger/parts.ts';
@@ -45,6 +46,8 @@ export async function endRun(
         if (part.kind === 'lease') await writing.sql.run('DELETE FROM parts WHERE id = ?', part.id);
         else if (part.state === 'open') await endPart(writing, part, 'undelivered', problem);
         else if (part.state === 'scanning') await endPart(writing, part, 'failed', problem);
+        // A run that committed many items pays for the fold, and not the next small call.
+        if (writing.collection.holds === 'items') await foldIfDue(writing.sql, writing.collection, 'lookup');
         await compactIfDue(writing);
       })
       .catch(unlessSuperseded);

@@ -22,7 +22,8 @@ export class RecentSegments {
 
   /** Visits those after `seq`, in order. */
   async forEachAfter(sql: Sql, collection: Collection, seq: number, visit: Visit): Promise<void> {
-    if (seq < this.#from || seq > this.#to + KEPT_SEGMENTS) {
+    // With nothing kept, there is no reason to read what came before `seq`.
+    if (seq < this.#from || seq > this.#to + (this.#segments.length === 0 ? 0 : KEPT_SEGMENTS)) {
       this.#segments = [];
       this.#words = 0;
       this.#from = this.#to = seq;
