@@ -1,6 +1,6 @@
 // Checksums of the versions in a block. They find damage; unlike fingerprints they need not withstand an adversary.
+import { HEADER_BYTES } from './version';
 
-const HEADER_BYTES: usize = 20;
 const MULTIPLIER: u64 = 0x9e3779b97f4a7c15;
 
 export function checksum(at: usize, end: usize): u32 {

@@ -2,13 +2,10 @@
 // src/changes/scan/packer.ts, lays out memory, and leaves 32 spare bytes after every area.
 import { sameCell, splitCells } from '../match/cells';
 import { checksum } from '../match/checksum';
+import { ADD, DELETE, HEADER_BYTES, UPDATE } from '../match/version';
 import { copy, QUOTE } from '../write/text';
 import { differPlainly } from './plain';
 
-const HEADER_BYTES: usize = 20;
-const ADD: u32 = 0;
-const UPDATE: u32 = 1;
-const DELETE: u32 = 2;
 /** What a difference in a column means. Any other kind leaves the record to the caller. */
 const IGNORED: u32 = 0;
 const PLAIN: u32 = 1;

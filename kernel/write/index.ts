@@ -1,5 +1,6 @@
 // Writes changes as output, from bytes to bytes. It reads and writes up to 31 bytes past any range.
 // A function that writes one record returns where it stopped, or 0 to leave the record to the parser.
+import { DELETE, HEADER_BYTES, IN_DOUBT, UPDATE } from '../match/version';
 import { AFTER, BEFORE, columns, ID, NULL, OPS, writePiece } from './form';
 import { compactJson, memberKeyAsJson } from './json';
 import { copyStrictRow, rowAsJson, rowKeyAsJson } from './rows';
@@ -7,12 +8,6 @@ import { copy } from './text';
 
 export { useForm } from './form';
 export { copyStrictRow };
-
-// Of a version, as src/ledger/versions.ts describes it.
-const HEADER_BYTES: usize = 20;
-const UPDATE: u32 = 1;
-const DELETE: u32 = 2;
-const IN_DOUBT: u32 = 4;
 
 /** Where the output of the last call over versions ends. */
 export let written: usize = 0;

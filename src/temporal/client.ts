@@ -15,8 +15,8 @@ import type { PipelineEvent, PipelineSummary } from '../pipeline/summary.ts';
 import { type Order, type Pacing, type Trouble, workflowIdOf } from './order.ts';
 import { keepSchedules } from './schedules.ts';
 import { ledgerIdOf, type TemporalSettings, temporalFailure } from './settings.ts';
-import { SpreadRun } from './shared/spread-run.ts';
-import { createTables } from './shared/tables.ts';
+import { SpreadRun } from './spread/spread-run.ts';
+import { createTables } from './spread/tables.ts';
 import { watchRun } from './watch.ts';
 
 /** Temporal's number for a task queue of activities. */

@@ -5,7 +5,7 @@ import { stringifyJson } from '../core/json.ts';
 import type { Notice } from '../core/notice.ts';
 import { type RunOutcome, summaryOf } from '../pipeline/run/ending.ts';
 import type { PipelineEvent, PipelineReport, PipelineSummary } from '../pipeline/summary.ts';
-import { NO_OUTCOME } from './shared/outcomes.ts';
+import { NO_OUTCOME } from './spread/outcomes.ts';
 
 const POLL_MS = 500;
 

@@ -4,7 +4,7 @@ import type { Engine } from '../changes/engine.ts';
 import type { PipelineEvent } from '../pipeline/summary.ts';
 import type { Order } from './order.ts';
 import { type TemporalSettings, temporalFailure } from './settings.ts';
-import { createTables } from './shared/tables.ts';
+import { createTables } from './spread/tables.ts';
 import { createActivities } from './work/activities.ts';
 import { Sessions } from './work/sessions.ts';
 

@@ -1,7 +1,7 @@
 import type { Range } from '../order.ts';
-import { carriedOver, NO_OUTCOME } from '../shared/outcomes.ts';
-import { readItems, writeItems } from '../shared/spool.ts';
-import type { Staging } from '../shared/spread-run.ts';
+import { carriedOver, NO_OUTCOME } from '../spread/outcomes.ts';
+import { readItems, writeItems } from '../spread/spool.ts';
+import type { Staging } from '../spread/spread-run.ts';
 import { type Attempt, reportProgress, runPhase } from './attempt.ts';
 
 /** Reads the input, and stages its changes or stores its items. A second attempt starts afresh. */

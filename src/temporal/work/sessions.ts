@@ -7,7 +7,7 @@ import { quote } from '../../core/text.ts';
 import { Connections } from '../../pipeline/run/connections.ts';
 import type { Loaded } from '../../pipeline/run/run.ts';
 import type { Order } from '../order.ts';
-import { sharedRateLimiter } from '../shared/pace.ts';
+import { sharedRateLimiter } from '../spread/pace.ts';
 
 const IDLE_MS = 5000;
 
