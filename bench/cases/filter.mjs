@@ -91,17 +91,17 @@ async function singleCommits({ dir, records, pairs }) {
 }
 
 async function throughput({ dir, records, pairs }) {
-  async function rate(label, baseline, items, expected) {
-    const taken = [];
+  /** Only the items that are measured are in memory: every major garbage collection has to walk them all. */
+  async function rate(label, baseline, versionOf, expected) {
+    const [items, taken] = [itemsOf(records, versionOf), []];
     for (let turn = 0; turn < pairs; turn++) taken.push(await timeRun(baseline, (run) => filter(run, items, expected)));
     const perSecond = records / typical(taken).wall;
     return { label, figure: `${count(perSecond)} a second`, target: '250,000', met: perSecond >= 250_000 };
   }
-  const items = itemsOf(records);
-  const loaded = await baselineOf(dir, 'loaded', (run) => filterAndCommit(run, items));
-  const edited = itemsOf(records, (key) => (key % 100 === 0 ? 1 : 0));
+  const loaded = await baselineOf(dir, 'loaded', (run) => filterAndCommit(run, itemsOf(records)));
+  const edited = (key) => (key % 100 === 0 ? 1 : 0);
   return [
-    await rate('Filtering items in memory, all new', fileBaseline(dir, 'empty'), items, records),
+    await rate('Filtering items in memory, all new', fileBaseline(dir, 'empty'), () => 0, records),
     await rate('Filtering items in memory, 1% changed', loaded, edited, Math.ceil(records / 100)),
   ];
 }

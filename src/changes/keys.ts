@@ -6,16 +6,18 @@ import { toValue } from '../core/serialize.ts';
 import { formatCount, listOf, quote } from '../core/text.ts';
 import { type Fields, isFields } from '../core/value.ts';
 import type { Settings } from '../ledger/collections.ts';
-import { sharedKernel } from '../ledger/kernel.ts';
+import { joinTexts, sharedKernel } from '../ledger/kernel.ts';
 import { describeKey } from './scan/bad-records.ts';
 import { keyOf } from './terms.ts';
 
-/** A digest takes the first three words, and the key's length the fourth. */
+/** A digest takes the first three words. */
 export const DIGEST_STRIDE = 4;
+const KEYS_PER_CALL = 1024;
 
 /** The text that identifies an item. Part of the stored key format. */
 export function itemKeyText(key: unknown): string {
-  if (typeof key === 'string' || Number.isSafeInteger(key)) return JSON.stringify(key);
+  if (Number.isSafeInteger(key)) return String(key);
+  if (typeof key === 'string') return JSON.stringify(key);
   const value = key === undefined ? null : toValue(key);
   if (value !== null) return canonicalJson(value);
   throw new DeltamarkError('BAD_VALUE', `The key is ${key === undefined ? 'missing' : 'null'}.`, {
@@ -57,18 +59,34 @@ function badRecordKey(key: unknown, fields: readonly string[], reason = 'it does
 
 /** The digests of keys that a user gave, for a collection with these settings. One without a `key` holds items. */
 export function digestsOf(keySeed: Buffer, settings: Settings, keys: readonly unknown[]): Uint32Array {
+  if (!settings.key) return itemDigestsOf(keySeed, keys);
   const digests = new Uint32Array(DIGEST_STRIDE * keys.length);
-  const recordKey = settings.key && keyOf(settings);
+  const recordKey = keyOf(settings);
   for (const [n, key] of keys.entries()) {
     try {
-      const parts = recordKey
-        ? recordKey.parts({ fields: recordKeyFields(key, recordKey.fields), model: 'json' })
-        : [itemKeyText(key)];
+      const parts = recordKey.parts({ fields: recordKeyFields(key, recordKey.fields), model: 'json' });
       sharedKernel().digestKey(keySeed, parts, digests, DIGEST_STRIDE * n);
     } catch (error) {
-      if (error instanceof BadKey) throw badRecordKey(key, settings.key!, error.message);
-      throw recordKey ? error : placed(error, n);
+      throw error instanceof BadKey ? badRecordKey(key, settings.key, error.message) : error;
     }
+  }
+  return digests;
+}
+
+function itemDigestsOf(keySeed: Buffer, keys: readonly unknown[]): Uint32Array {
+  const digests = new Uint32Array(DIGEST_STRIDE * keys.length);
+  const kernel = sharedKernel();
+  for (let from = 0; from < keys.length; from += KEYS_PER_CALL) {
+    const texts = keys.slice(from, from + KEYS_PER_CALL).map((key, n) => {
+      try {
+        return itemKeyText(key);
+      } catch (error) {
+        throw placed(error, from + n);
+      }
+    });
+    const { bytes, spans } = joinTexts(texts);
+    kernel.load(bytes);
+    digests.set(kernel.hashRecords(keySeed, spans), DIGEST_STRIDE * from);
   }
   return digests;
 }

@@ -54,9 +54,10 @@ export class Outcomes {
     const digests = digestsOf(this.#handle.context.keySeed, outcomeOf(this.#handle.part).settings ?? {}, keys);
     return async (log, { sql }) => {
       const staged = await log.keys(sql);
+      const rows = staged.findAll(digests, DIGEST_STRIDE, 'miss');
       const indexes: number[] = [];
       for (let n = 0; n < keys.length; n++) {
-        const row = staged.find(digests, DIGEST_STRIDE * n);
+        const row = rows[n]!;
         if (row < 0 || (log.states[staged.rows[row + USER]!]! & RELEASED) === 0)
           return this.#unknown(`the key ${describeKey(keys[n])}`);
         indexes.push(staged.rows[row + USER]!);

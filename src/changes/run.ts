@@ -70,8 +70,7 @@ export class LedgerRun implements EngineRun {
     options: FilterOptions = {},
   ): Promise<I[]> {
     const changed: I[] = [];
-    for await (const some of this.#filter(collection, items, options, true))
-      for (const item of some) changed.push(item);
+    for await (const some of this.#filter(collection, items, options, true)) changed.push(...some);
     return changed;
   }
 
@@ -167,11 +166,11 @@ export class LedgerRun implements EngineRun {
     collection: string,
     items: Iterable<I> | AsyncIterable<I>,
     options: FilterOptions,
-    checkFirst: boolean,
+    atOnce: boolean,
   ): AsyncGenerator<I[]> {
     const ref = this.#refTo(collection);
     const { filter } = await import('./items/filter.ts');
-    yield* filter(this.#activation, ref, items, { ...options, dryRun: this.#dry || options.dryRun, checkFirst });
+    yield* filter(this.#activation, ref, items, { ...options, dryRun: this.#dry || options.dryRun, atOnce });
   }
 
   /** Up to date. A part whose changes were handed out here keeps its handle, so that their summary follows. */

@@ -39,6 +39,11 @@ async function* readPages(sql: Sql, collection: Collection, buckets: number[]): 
   }
 }
 
+/** For every entry, and a run's adds. */
+function capacityFor({ paged, tailEntries }: Collection): number {
+  return Math.ceil(1.05 * (paged + tailEntries)) + 1024;
+}
+
 /** A view of one collection's baseline that reads only the pages it is asked about. */
 export class Baseline {
   readonly table: KeyTable;
@@ -65,10 +70,9 @@ export class Baseline {
     return earlier;
   }
 
-  /** Every entry, with room for a run's adds. Deleted keys may be among them, flagged `ABSENT`. */
+  /** Every entry. Deleted keys may be among them, flagged `ABSENT`. */
   static async whole(sql: Sql, collection: Collection): Promise<Baseline> {
-    const capacity = Math.ceil(1.05 * (collection.paged + collection.tailEntries)) + 1024;
-    const baseline = await new Baseline(collection, capacity).#readTail(sql, collection);
+    const baseline = await new Baseline(collection, capacityFor(collection)).#readTail(sql, collection);
     await baseline.#load(sql, collection, [...baseline.#loaded.keys()]);
     return baseline;
   }
@@ -131,6 +135,8 @@ export class Baseline {
 
   /** What the table has is never older than a page, whichever fold wrote that. */
   async #load(sql: Sql, collection: Collection, buckets: number[]): Promise<void> {
+    // Whoever needs most pages will soon need all, and growing step by step would index them again and again.
+    if (2 * buckets.length > this.#loaded.length) this.table.reserve(capacityFor(collection));
     for await (const entries of readPages(sql, collection, buckets)) this.table.put(entries, 'keep');
     for (const bucket of buckets) this.#loaded[bucket] = 1;
   }

@@ -33,6 +33,7 @@ const CONDITIONS: Readonly<Record<Selection, string>> = {
 const COLUMNS = 'collection digest version place origin failed removal doubted checksum delivery'.split(' ');
 const SELECT = 'SELECT collection, digest, version, checksum, delivery FROM deliveries';
 const LONGEST_PLAIN = 32;
+const KEPT_HASHES = 256;
 /** A payload may be as deep as any record, and stands a few levels down. */
 export const NESTING = 10_000;
 
@@ -64,8 +65,13 @@ function indexable(json: string): string {
   return bytes.length <= LONGEST_PLAIN ? bytes.toString('hex') : `ff${hash('sha256', bytes).slice(0, 32)}`;
 }
 
+/** A run asks for the same few names with every record. */
+const shortHashes = new Map<string, string>();
+
 function shortHash(name: string): string {
-  return hash('sha256', name).slice(0, 20);
+  if (shortHashes.size > KEPT_HASHES) shortHashes.clear();
+  if (!shortHashes.has(name)) shortHashes.set(name, hash('sha256', name).slice(0, 20));
+  return shortHashes.get(name)!;
 }
 
 function deliveryOf({ digest, version, checksum, delivery }: Row): Delivery {

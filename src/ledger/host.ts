@@ -70,9 +70,19 @@ export function describeHolder(holder: string): string {
   return `process ${pid} on ${host}`;
 }
 
+/** Random hex digits for the next ids. Asking for each id's alone costs more than a row of the ledger. */
+let digits = '';
+
+function newId(): string {
+  digits ||= randomBytes(1024).toString('hex');
+  const id = digits.slice(0, 16);
+  digits = digits.slice(16);
+  return id;
+}
+
 export const systemHost: Host = {
   now: () => Date.now(),
-  newId: () => randomBytes(8).toString('hex'),
+  newId,
   holder: () => JSON.stringify(thisProcess()),
   isDead,
 };

@@ -109,6 +109,7 @@ export class PartLog {
   /** The latest staged entry of each key, with its index as the row's user word. */
   async keys(sql: Sql): Promise<KeyTable> {
     const keys = this.#keys;
+    if (this.#keyedSegments === 0) keys.reserve(this.total);
     for (; this.#keyedSegments < this.staged.length; this.#keyedSegments++) {
       const segment = this.staged[this.#keyedSegments]!;
       const entries = await this.entriesOf(sql, segment);

@@ -1,35 +1,42 @@
 import { isFatal } from './run/halt.ts';
 
+const PATIENCE_MS = 20;
+
 /**
- * Gathers the jobs that are ready at once and does them together. It never waits for more: a batch starts as soon as
- * the event loop turns and the batch before it has ended.
+ * Gathers the jobs that are ready at once and does them together. A batch starts as soon as the event loop turns and the
+ * batch before it has ended. It waits for more, briefly, only while all its jobs are `patient`.
  */
 export class Batcher<Job, Result = void> {
   readonly #work: (jobs: Job[]) => Promise<(Result | Error)[]>;
   #waiting: { job: Job; resolve(result: Result): void; reject(error: unknown): void }[] = [];
   #busy = false;
+  #due = false;
+  #patience: NodeJS.Timeout | undefined;
 
   /** `work` gives each job's result, or the error that fails that job alone. If it throws, all fail. */
   constructor(work: (jobs: Job[]) => Promise<(Result | Error)[]>) {
     this.#work = work;
   }
 
-  add(job: Job): Promise<Result> {
+  add(job: Job, patient = false): Promise<Result> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ job, resolve, reject });
-      this.#schedule();
+      if (patient) this.#patience ??= setTimeout(() => this.#hurry(), PATIENCE_MS);
+      else this.#hurry();
     });
   }
 
-  #schedule(): void {
-    if (this.#busy || this.#waiting.length === 0) return;
+  #hurry(): void {
+    this.#due = true;
+    if (this.#busy) return;
     this.#busy = true;
     setImmediate(() => void this.#flush());
   }
 
   async #flush(): Promise<void> {
     const batch = this.#waiting;
-    this.#waiting = [];
+    clearTimeout(this.#patience);
+    [this.#waiting, this.#due, this.#patience] = [[], false, undefined];
     try {
       const results = await this.#work(batch.map(({ job }) => job));
       for (const [index, { resolve, reject }] of batch.entries()) {
@@ -41,7 +48,7 @@ export class Batcher<Job, Result = void> {
       for (const { reject } of batch) reject(error);
     }
     this.#busy = false;
-    this.#schedule();
+    if (this.#due) this.#hurry();
   }
 }
 

@@ -145,7 +145,7 @@ interface Declaration<Schema extends z.ZodType> {
   readonly batches?: boolean;
   /** `run` is called in the order in which the items entered, whatever the step's concurrency. */
   readonly ordered?: boolean;
-  /** The step keeps its own calls within `concurrency`. Where that is above 1, as many items again may enter to get ready. */
+  /** The step keeps its own calls within `concurrency`. Where that is above 1, twice as many items again may enter to get ready. */
   readonly worksAhead?: boolean;
   /**
    * The step honours `dryRun` and says `item.wrote()` itself, or writes nothing. Any other step is taken to write on

@@ -12,37 +12,46 @@ import { chunksOf } from './chunks.ts';
 import { type Chunk, Intake } from './intake.ts';
 import { findItemDoubts, NO_DOUBTS } from './item-doubts.ts';
 import { type Passed, sift } from './sift.ts';
-import { stageItems } from './stage-items.ts';
+import { ItemStager } from './stage-items.ts';
 
-/** Yields the changed items, a chunk at a time, each once it is staged. */
+/**
+ * Yields the changed items, a chunk at a time, each once it is staged. With `atOnce`, the whole input is checked before any
+ * of it is staged, and the caller hands nothing on before the end.
+ */
 export async function* filter<I extends Item>(
   activation: Activation,
   ref: CollectionRef,
   items: Iterable<I> | AsyncIterable<I>,
-  options: FilterOptions & { checkFirst: boolean },
+  options: FilterOptions & { atOnce: boolean },
 ): AsyncGenerator<I[]> {
   const intake = new Intake(activation.context, options.ignorePropertyOrder === true);
-  const pass = async (chunk: Chunk<I>): Promise<I[]> => {
+  if (Array.isArray(items)) intake.expect(items.length);
+  const stager = new ItemStager();
+  const pass = async (chunk: Chunk<I>, durable: boolean): Promise<I[]> => {
     const passed = await (options.dryRun
       ? preview(activation.context, ref, chunk, options)
-      : stage(activation, ref, chunk, options));
+      : stage(activation, ref, chunk, stager, { ...options, durable }));
     return passed.map(({ position }) => chunk.items[position]!);
   };
   const waiting: Chunk<I>[] = [];
   for await (const some of chunksOf(items)) {
-    if (options.checkFirst) waiting.push(intake.take(some));
-    else yield await pass(intake.take(some));
+    for (const chunk of intake.take(some)) {
+      if (!options.atOnce) yield await pass(chunk, true);
+      else if (chunk.firsts.length > 0) waiting.push(chunk);
+    }
   }
-  for (let chunk = waiting.shift(); chunk; chunk = waiting.shift()) yield await pass(chunk);
+  // The last commit makes those before it durable.
+  for (let chunk = waiting.shift(); chunk; chunk = waiting.shift()) yield await pass(chunk, waiting.length === 0);
 }
 
 function stage(
   activation: Activation,
   ref: CollectionRef,
   chunk: Chunk<unknown>,
-  options: FilterOptions,
+  stager: ItemStager,
+  options: FilterOptions & { durable: boolean },
 ): Promise<Passed[]> {
-  return activation.context.write(ref, {}, async (writing) => {
+  return activation.context.write(ref, { durable: options.durable }, async (writing) => {
     const { sql, collection } = writing;
     assertHolds(collection, 'items');
     collection.holds = 'items';
@@ -52,7 +61,7 @@ function stage(
       ignorePropertyOrder: options.ignorePropertyOrder === true,
       ...doubts,
     });
-    await stageItems(writing, part, chunk, sifted, doubts);
+    await stager.stage(writing, part, chunk, sifted, doubts);
     return sifted.passed;
   });
 }

@@ -3,25 +3,36 @@ import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { serialize } from '../../core/serialize.ts';
 import { formatCount } from '../../core/text.ts';
 import { copyWords, sameFingerprint } from '../../ledger/entries.ts';
-import { seedFor, sharedKernel } from '../../ledger/kernel.ts';
+import { joinTexts, seedFor, sharedKernel } from '../../ledger/kernel.ts';
 import { KeyTable, USER } from '../../ledger/key-table.ts';
 import { JSON_LAYOUT } from '../../ledger/layouts.ts';
-import type { Stored } from '../../ledger/versions.ts';
+import { type Stored, textOf } from '../../ledger/versions.ts';
 import { itemKeyText, placed } from '../keys.ts';
 import type { Item } from '../public.ts';
 import { describeKey } from '../scan/bad-records.ts';
-import { itemText, KEY_START, orderless } from './item-text.ts';
+import { type ItemBytes, ItemPile } from './item-pile.ts';
+import { itemText, orderless } from './item-text.ts';
+
+/** Bounds a transaction, and the memory of a stream. */
+const CHUNK_CHARACTERS = 4 * 1024 * 1024;
 
 /** Items, serialized and hashed. Digests and fingerprints have four words for each. */
-export interface Chunk<I> {
+export interface Chunk<I> extends ItemBytes {
   items: readonly I[];
   /** The positions of those whose key has not come before in this input. */
   firsts: number[];
   digests: Uint32Array;
   fingerprints: Uint32Array;
-  storedAt(position: number): Stored;
-  /** Whether `stored` is an item with the key of the one at `position`. */
-  hasKeyOf(position: number, stored: Stored): boolean;
+}
+
+export function storedAt({ bytes, spans }: ItemBytes, position: number): Stored {
+  return { layout: JSON_LAYOUT, bytes, start: spans[2 * position]!, end: spans[2 * position + 1]! };
+}
+
+/** Whether `stored` is an item with the key of the one at `position`. */
+export function hasKeyOf({ bytes, spans, keySpans }: ItemBytes, position: number, stored: Stored): boolean {
+  const [start, end] = [spans[2 * position]!, keySpans[2 * position + 1]! + 1];
+  return bytes.compare(stored.bytes, stored.start, Math.min(stored.end, stored.start + end - start), start, end) === 0;
 }
 
 export function itemSeed(secret: Buffer, ignorePropertyOrder = false): Buffer {
@@ -42,51 +53,45 @@ export class Intake {
     this.#orderless = ignorePropertyOrder;
   }
 
-  take<I extends Item>(items: readonly I[]): Chunk<I> {
-    const keySpans = new Uint32Array(2 * items.length);
-    const texts = items.map((item, n) => this.#serialize(item, n, keySpans));
-    const { bytes, spans } = pack(texts);
-    for (let at = 0; at < spans.length; at += 2) {
-      if (spans[at + 1]! - spans[at]! > DEFAULT_LIMITS.recordBytes)
-        throw placed(tooLarge('value', 'recordBytes'), this.#count + at / 2);
-      keySpans[at] = spans[at]! + KEY_START;
-      keySpans[at + 1]! += keySpans[at]!;
-    }
-    const kernel = sharedKernel();
-    kernel.load(bytes);
-    const digests = kernel.hashRecords(this.#keySeed, keySpans);
-    const compared = this.#orderless ? pack(texts.map(orderless)) : undefined;
-    if (compared) kernel.load(compared.bytes);
-    const fingerprints = kernel.hashRecords(this.#seed, compared?.spans ?? spans);
-    const firsts = this.#firsts(items, digests, fingerprints);
-    this.#count += items.length;
-    return {
-      items,
-      firsts,
-      digests,
-      fingerprints,
-      storedAt: (n) => ({ layout: JSON_LAYOUT, bytes, start: spans[2 * n]!, end: spans[2 * n + 1]! }),
-      hasKeyOf: (n, stored) => {
-        const [start, end] = [spans[2 * n]!, keySpans[2 * n + 1]! + 1];
-        return (
-          bytes.compare(stored.bytes, stored.start, Math.min(stored.end, stored.start + end - start), start, end) === 0
-        );
-      },
-    };
+  /** Makes room for so many keys at once, which is cheaper than growing step by step. */
+  expect(count: number): void {
+    this.#seen.reserve(count);
   }
 
-  /** Leaves the key's length in bytes at the end of its span. */
-  #serialize(item: Item, n: number, keySpans: Uint32Array): string {
+  /** Large items make several chunks. */
+  *take<I extends Item>(items: readonly I[]): Generator<Chunk<I>> {
+    for (let from = 0; from < items.length; ) {
+      const pile = new ItemPile(items.length - from);
+      while (from + pile.count < items.length && pile.characters < CHUNK_CHARACTERS)
+        this.#serialize(items[from + pile.count]!, pile);
+      yield this.#chunkOf(pile.count === items.length ? items : items.slice(from, from + pile.count), pile.finish());
+      from += pile.count;
+    }
+  }
+
+  #serialize(item: Item, pile: ItemPile): void {
     let key: string | undefined;
     try {
       key = itemKeyText(item?.key);
-      const length = Buffer.byteLength(key);
-      if (length > DEFAULT_LIMITS.keyBytes) throw tooLarge('key', 'keyBytes');
-      keySpans[2 * n + 1] = length;
-      return itemText(key, serialize(item.value ?? null));
+      if (exceeds(key, DEFAULT_LIMITS.keyBytes)) throw tooLarge('key', 'keyBytes');
+      const text = itemText(key, serialize(item.value ?? null));
+      if (exceeds(text, DEFAULT_LIMITS.recordBytes)) throw tooLarge('value', 'recordBytes');
+      pile.add(key, text);
     } catch (error) {
-      throw placed(error, this.#count + n, key && describeKey(item.key));
+      throw placed(error, this.#count + pile.count, key && describeKey(item.key));
     }
+  }
+
+  #chunkOf<I extends Item>(items: readonly I[], stored: ItemBytes): Chunk<I> {
+    const kernel = sharedKernel();
+    kernel.load(stored.bytes);
+    const digests = kernel.hashRecords(this.#keySeed, stored.keySpans);
+    const compared = this.#orderless ? joinTexts(items.map((_, n) => orderless(textOf(storedAt(stored, n))))) : stored;
+    if (this.#orderless) kernel.load(compared.bytes);
+    const fingerprints = kernel.hashRecords(this.#seed, compared.spans);
+    const firsts = this.#firsts(items, digests, fingerprints);
+    this.#count += items.length;
+    return { ...stored, items, firsts, digests, fingerprints };
   }
 
   #firsts(items: readonly Item[], digests: Uint32Array, fingerprints: Uint32Array): number[] {
@@ -108,17 +113,9 @@ export class Intake {
   }
 }
 
-function pack(texts: readonly string[]): { bytes: Buffer; spans: Uint32Array } {
-  const joined = texts.join('');
-  const bytes = Buffer.from(joined);
-  const isAscii = bytes.length === joined.length;
-  const spans = new Uint32Array(2 * texts.length);
-  for (let n = 0, end = 0; n < texts.length; n++) {
-    spans[2 * n] = end;
-    end += isAscii ? texts[n]!.length : Buffer.byteLength(texts[n]!);
-    spans[2 * n + 1] = end;
-  }
-  return { bytes, spans };
+/** A UTF-16 unit takes at most three bytes, so most texts need no count. */
+function exceeds(text: string, bytes: number): boolean {
+  return 3 * text.length > bytes && Buffer.byteLength(text) > bytes;
 }
 
 function tooLarge(what: string, limit: 'keyBytes' | 'recordBytes'): DeltamarkError {

@@ -5,7 +5,7 @@ import { damaged } from '../../ledger/damage.ts';
 import { addressAt, copyWords, ENTRY_WORDS, EntryList, FLAGS, RESEND, sameFingerprint } from '../../ledger/entries.ts';
 import type { Sql } from '../../ledger/store.ts';
 import type { Stored } from '../../ledger/versions.ts';
-import type { Chunk } from './intake.ts';
+import { type Chunk, hasKeyOf, storedAt } from './intake.ts';
 import { sameItem } from './item-text.ts';
 
 /** An item that is to be returned. */
@@ -37,7 +37,9 @@ export async function sift(
 ): Promise<Sifted> {
   const found = await baseline.lookUp(sql, collection, chunk.digests, 4);
   const { rows } = baseline.table;
-  const isForced = (n: number): boolean => (rows[found[n]! + FLAGS]! & RESEND) !== 0 || options.doubted.has(n);
+  const { doubted } = options;
+  const isForced = (n: number): boolean =>
+    (rows[found[n]! + FLAGS]! & RESEND) !== 0 || (doubted.size > 0 && doubted.has(n));
   const misses = chunk.firsts.filter(
     (n) => found[n]! < 0 || isForced(n) || !sameFingerprint(rows, found[n]!, chunk.fingerprints, 4 * n),
   );
@@ -52,8 +54,8 @@ export async function sift(
   for (const position of misses) {
     const row = found[position]!;
     const before = row < 0 ? null : versions[next++]!.after!;
-    if (before && !chunk.hasKeyOf(position, before)) throw damaged('the entry of a key leads to another key');
-    if (!before || isForced(position) || !sameItem(before, chunk.storedAt(position), options.ignorePropertyOrder)) {
+    if (before && !hasKeyOf(chunk, position, before)) throw damaged('the entry of a key leads to another key');
+    if (!before || isForced(position) || !sameItem(before, storedAt(chunk, position), options.ignorePropertyOrder)) {
       passed.push({ position, before });
       continue;
     }

@@ -2,11 +2,18 @@ import { Wasm } from '../../core/wasm.ts';
 import type { Packed } from '../../ledger/versions.ts';
 import type { ColumnPlan } from './column-plan.ts';
 import type { Known } from './known.ts';
-import type { Misses } from './misses.ts';
 import { binary } from './pack-kernel.generated.ts';
 
 /** The exports of kernel/pack/index.ts. */
 type Exports = Record<'configure' | 'pack', (...args: number[]) => void>;
+
+/** Raw records of one layout. */
+interface Records {
+  bytes: Buffer;
+  count: number;
+  spans: Uint32Array;
+  layout: { number: number };
+}
 
 /** Fewer records are not worth a kernel, and more bytes would be held twice. */
 export const FEWEST_PACKED = 32;
@@ -30,7 +37,7 @@ export class Packer {
   pack(
     known: readonly (Known | undefined)[],
     firstIndex: number,
-    misses?: Misses,
+    misses?: Records,
     plan?: ColumnPlan,
   ): Packed | undefined {
     const count = misses?.count ?? known.length;

@@ -5,6 +5,7 @@ import { ConnectorError } from '../connector-error.ts';
 import type { Json } from '../json.ts';
 
 const DECIMAL = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 /** JSON text in which the text at each of the paths `numbers` is a number. A path passes through arrays. */
 export function jsonBody(data: Json, numbers: readonly string[] = []): string {
@@ -31,7 +32,7 @@ function withNumbers(value: Value, path: string, numbers: readonly string[]): Va
 /** A reply's JSON, with the numbers that a double would round as text. Undefined if it is not JSON in UTF-8. */
 export function parseBody(bytes: Buffer): Json | undefined {
   try {
-    return digitsAsText(parseJson(new TextDecoder('utf-8', { fatal: true }).decode(bytes)));
+    return digitsAsText(parseJson(UTF8.decode(bytes)));
   } catch {
     return undefined;
   }

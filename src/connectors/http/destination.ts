@@ -21,6 +21,7 @@ export class RestDestination implements Destination {
   protected readonly resource: string;
   protected readonly options: HttpDestinationOptions;
   readonly #idField: string;
+  readonly #url: URL;
 
   constructor(client: HttpClient, target: DestinationTarget, options: HttpDestinationOptions) {
     this.client = client;
@@ -29,8 +30,8 @@ export class RestDestination implements Destination {
     this.#idField = target.idField ?? 'id';
     this.idempotent = client.settings.idempotency_header !== undefined;
     this.idempotentForMs = client.settings.idempotency_hours * 3_600_000;
-    const url = this.urlOf();
-    this.location = url.origin + url.pathname.replace(/\/$/, '');
+    this.#url = this.urlOf();
+    this.location = this.#url.origin + this.#url.pathname.replace(/\/$/, '');
   }
 
   async create(data: JsonObject, call?: CallContext): Promise<string> {
@@ -107,7 +108,7 @@ export class RestDestination implements Destination {
     const { envelope, numbers } = this.options;
     const json = jsonBody(data, numbers);
     const body = envelope === undefined ? json : `{${JSON.stringify(envelope)}:${json}}`;
-    return this.client.send({ method, url: this.urlOf(id), body, writes: true }, call);
+    return this.client.send({ method, url: id === undefined ? this.#url : this.urlOf(id), body, writes: true }, call);
   }
 
   #recordIn(reply: Reply): Json | undefined {

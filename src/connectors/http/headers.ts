@@ -9,21 +9,30 @@ const RESERVED = /^(?:host|content-length|transfer-encoding|connection|keep-aliv
 
 /** Merges sets of headers, the later winning whatever their letter case, into the flat list that undici takes. */
 export function mergeHeaders(...sets: (HeaderValues | undefined)[]): string[] {
-  const merged = new Map<string, string>();
-  for (const [given, value] of sets.flatMap((set) => Object.entries(set ?? {}))) {
-    const name = given.toLowerCase();
-    if (!/^[!#$%&'*+.^_`|~\w-]+$/.test(name) || RESERVED.test(name)) {
-      throw new ConnectorError('refused', `The header ${quote(given)} cannot be set.`, { hint: 'Leave it out.' });
+  const merged: string[] = [];
+  for (const set of sets) {
+    for (const given in set) {
+      const [name, value] = [given.toLowerCase(), String(set[given])];
+      checkHeader(given, name, value);
+      let at = 0;
+      while (at < merged.length && merged[at] !== name) at += 2;
+      merged[at] = name;
+      merged[at + 1] = value;
     }
-    // The message leaves the value out, as it may be a credential.
-    if (!/^[\t\x20-\x7e]*$/.test(String(value))) {
-      throw new ConnectorError('refused', `The header ${quote(given)} holds a line break or is not ASCII.`, {
-        hint: 'Trim the value, or encode it as the API asks, for example with $encodeUrlComponent.',
-      });
-    }
-    merged.set(name, String(value));
   }
-  return [...merged].flat();
+  return merged;
+}
+
+function checkHeader(given: string, name: string, value: string): void {
+  if (!/^[!#$%&'*+.^_`|~\w-]+$/.test(name) || RESERVED.test(name)) {
+    throw new ConnectorError('refused', `The header ${quote(given)} cannot be set.`, { hint: 'Leave it out.' });
+  }
+  // The message leaves the value out, as it may be a credential.
+  if (!/^[\t\x20-\x7e]*$/.test(value)) {
+    throw new ConnectorError('refused', `The header ${quote(given)} holds a line break or is not ASCII.`, {
+      hint: 'Trim the value, or encode it as the API asks, for example with $encodeUrlComponent.',
+    });
+  }
 }
 
 export function headerOf(headers: ReplyHeaders, name: string): string | undefined {

@@ -1,16 +1,12 @@
-import jsonata from 'jsonata';
+import type jsonata from 'jsonata';
 import { stringifyJson } from '../../core/json.ts';
 import { toValue } from '../../core/serialize.ts';
 import { ExactNumber } from '../../core/value.ts';
 import { holdsExactNumber } from '../plain-json.ts';
+import { type BuiltIn, builtIn } from './built-ins.ts';
 import { nodesOf, type Syntax } from './syntax.ts';
 
 // JSONata takes an ExactNumber for an object, so it survives being moved about. Here it also learns to spell one.
-
-interface BuiltIn {
-  signature: { validate(args: unknown[], context: unknown): unknown[] };
-  implementation(this: unknown, ...args: unknown[]): unknown;
-}
 
 /** Each is used in place of the built-in when its first argument is, or holds, an `ExactNumber`. */
 const REPLACEMENTS: Record<string, (value: unknown, option: unknown) => unknown> = {
@@ -21,13 +17,13 @@ const REPLACEMENTS: Record<string, (value: unknown, option: unknown) => unknown>
 
 const FUNCTIONS = await Promise.all(
   Object.entries(REPLACEMENTS).map(async ([name, replacement]) => {
-    const builtIn: BuiltIn = await jsonata(`$${name}`).evaluate(null);
+    const original = await builtIn(name);
     // One declared parameter: `$map` passes a function as many arguments as it declares.
     function implementation(this: unknown, value: unknown, ...rest: unknown[]): unknown {
       if (holdsExactNumber(value)) return replacement(value, rest[0]);
-      return builtIn.implementation.call(this, value, ...rest);
+      return original.implementation.call(this, value, ...rest);
     }
-    return { name, value: { ...builtIn, implementation } };
+    return { name, value: { ...original, implementation } };
   }),
 );
 
@@ -35,11 +31,11 @@ const NUMBER = await roundingNumber();
 
 /** `$number` is the way to ask for rounding. Its signature refuses objects, so the rounding comes before that. */
 async function roundingNumber(): Promise<BuiltIn> {
-  const builtIn: BuiltIn = await jsonata('$number').evaluate(null);
+  const original = await builtIn('number');
   const rounded = (value: unknown): unknown => (value instanceof ExactNumber ? Number(value.text) : value);
   const validate = (args: unknown[], context: unknown): unknown[] =>
-    builtIn.signature.validate(args.map(rounded), rounded(context));
-  return { ...builtIn, signature: { ...builtIn.signature, validate } };
+    original.signature.validate(args.map(rounded), rounded(context));
+  return { ...original, signature: { ...original.signature, validate } };
 }
 
 /** A name that no expression can spell, and so none can rebind. */

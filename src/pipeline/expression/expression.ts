@@ -6,6 +6,7 @@ import type { Item } from '../item.ts';
 import type { ExpressionFunction, StepContext } from '../step.ts';
 import { boundedRegex } from './bounded-regex.ts';
 import { teachExactNumbers } from './exact-numbers.ts';
+import { type Bindings, DECLINED, type Shortcut, shortcutOf } from './shortcut.ts';
 import type { Syntax } from './syntax.ts';
 
 export const DEFAULT_EXPRESSION_MS = 5000;
@@ -23,6 +24,7 @@ export class Expression {
   readonly syntax: Syntax;
   readonly #text: string;
   readonly #settings: ExpressionSettings;
+  readonly #shortcut: Shortcut | undefined;
   readonly #idle: Evaluator[] = [];
 
   /** Throws JSONata's own error, with `message` and `position`, if `text` is no expression. */
@@ -30,20 +32,30 @@ export class Expression {
     this.syntax = jsonata(text).ast() as Syntax;
     this.#text = text;
     this.#settings = settings;
+    this.#shortcut = shortcutOf(
+      this.syntax,
+      settings.functions.map(({ name }) => name),
+    );
   }
 
   /** `undefined` if nothing matched. Settles only when every call that the expression made has. */
   async evaluate(item: Item, context: StepContext): Promise<Value | undefined> {
+    const bindings = bindingsOf(item);
+    let result = this.#shortcut ? this.#shortcut(bindings) : DECLINED;
+    if (result === DECLINED) result = await this.#interpret(bindings, item, context);
+    return result === undefined ? undefined : toValue(result);
+  }
+
+  async #interpret(bindings: Bindings, item: Item, context: StepContext): Promise<unknown> {
     const evaluator = this.#idle.pop() ?? new Evaluator(this.#text, this.#settings);
-    let result: unknown;
     try {
-      result = await evaluator.evaluate(item, context);
+      const result = await evaluator.evaluate(bindings, item, context);
+      this.#idle.push(evaluator);
+      return result;
     } catch (error) {
       await evaluator.abandon();
       throw this.#explain(error);
     }
-    this.#idle.push(evaluator);
-    return result === undefined ? undefined : toValue(result);
   }
 
   #explain(error: unknown): unknown {
@@ -62,6 +74,13 @@ export class Expression {
       hint: 'Mend the record, or have the expression allow for such a one.',
     });
   }
+}
+
+function bindingsOf({ value, source, change, error }: Item): Bindings {
+  const variables: Record<string, unknown> = { source: source?.value, change: change?.change };
+  // Outside `catch`, `$error` stays JSONata's function.
+  if (error) variables.error = error;
+  return { input: value, variables };
 }
 
 /** A compiled expression that serves one evaluation at a time, so that each has a time limit of its own. */
@@ -85,13 +104,10 @@ class Evaluator {
     }
   }
 
-  evaluate(item: Item, context: StepContext): Promise<unknown> {
+  evaluate({ input, variables }: Bindings, item: Item, context: StepContext): Promise<unknown> {
     this.#scope = { item, context };
     this.#options.timeout = this.#limitMs;
-    const bindings: Record<string, unknown> = { source: item.source?.value, change: item.change?.change };
-    // Outside `catch`, `$error` stays JSONata's function.
-    if (item.error) bindings.error = item.error;
-    return this.#compiled.evaluate({ input: item.value }, bindings);
+    return this.#compiled.evaluate({ input }, variables);
   }
 
   /** The parts of an object are evaluated side by side, so one may still be at work when another has failed. */

@@ -42,7 +42,7 @@ export function nodesOf(root: Syntax): Syntax[] {
 }
 
 /** The entries of an object that is written out with literal keys. */
-function entriesOf(node: Syntax): [Syntax, Syntax][] | undefined {
+export function entriesOf(node: Syntax): [Syntax, Syntax][] | undefined {
   if (node.type !== 'unary' || node.value !== '{' || node.predicate || node.group) return undefined;
   const entries = node.lhs as [Syntax, Syntax][];
   return entries.every(([key]) => key.type === 'string') ? entries : undefined;

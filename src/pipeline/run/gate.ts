@@ -1,10 +1,17 @@
 /** Lets a fixed number through at a time, first come first served. */
 export class Gate {
+  readonly #places: number;
   #free: number;
   readonly #waiting: (() => void)[] = [];
 
   constructor(places: number) {
+    this.#places = places;
     this.#free = places;
+  }
+
+  /** Whether so many wait that no place will stand empty if the next ones come a little later. */
+  get isCrowded(): boolean {
+    return this.#waiting.length > this.#places / 4;
   }
 
   /** Gives nothing to wait for if a place is free. */

@@ -70,7 +70,7 @@ export function linkGraph(steps: readonly PlannedStep[], made: Handlers): Graph 
       const paths = { add, update, delete: chain(branches.delete, next) };
       return { kind: 'compare', ...station, handler: handler as CompareHandler, paths };
     }
-    const ahead = definition.worksAhead && concurrency > 1 ? concurrency : 0;
+    const ahead = definition.worksAhead && concurrency > 1 ? 2 * concurrency : 0;
     const places = new Gate(definition.batches ? BACKLOG : concurrency + ahead);
     const turns = definition.ordered ? new Gate(1) : definition.batches ? new Gate(concurrency) : undefined;
     return { kind: 'work', ...station, handler: handler as StepHandler, places, turns, next };

@@ -85,14 +85,14 @@ export class Deliveries {
     return this.#reads.add(digestOf(of));
   }
 
-  /** Resolves once it is durable. Rejects with `Overtaken`. */
-  async save(delivery: Delivery): Promise<void> {
-    await this.#saves.add({ delivery });
+  /** Resolves once it is durable. Rejects with `Overtaken`. A `patient` save may wait a moment to share a commit. */
+  async save(delivery: Delivery, patient = false): Promise<void> {
+    await this.#saves.add({ delivery }, patient);
   }
 
   /** Saves a delivery with its new destination id, unless another keeps that id. It then resolves to that one. */
-  link(delivery: Delivery, mayTakeFrom: (other: Delivery) => boolean): Promise<Delivery | undefined> {
-    return this.#saves.add({ delivery, mayTakeFrom });
+  link(delivery: Delivery, mayTakeFrom: (other: Delivery) => boolean, patient = false): Promise<Delivery | undefined> {
+    return this.#saves.add({ delivery, mayTakeFrom }, patient);
   }
 
   /** Writes past both fences. That is only for telling of a write that was sent before they closed. */

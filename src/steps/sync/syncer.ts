@@ -89,10 +89,10 @@ export class Syncer implements StepHandler<SyncSettings> {
     const { delivery, terminus } = this.#prepare(job, stored);
     if (!stored && item.change?.change.op === 'delete' && !item.change.change.inDoubt)
       this.#context.notice(neverSent(settings));
-    const before = stringifyJson(stored ?? delivery);
     const needsCalls = !isCurrent(delivery, request.payload);
     const result = needsCalls ? await this.#transfer(job, delivery, terminus) : 'unchanged';
-    const saved = needsCalls ? stringifyJson(delivery) : before;
+    const mayAlter = !needsCalls || settings.writeback !== undefined || delivery.failure !== undefined;
+    const saved = mayAlter && stringifyJson(needsCalls ? delivery : (stored ?? delivery));
     this.#context.count(result);
     try {
       if (settings.writeback) await this.#marker.mark(item, settings.writeback, delivery, result);
@@ -101,7 +101,7 @@ export class Syncer implements StepHandler<SyncSettings> {
       throw error;
     }
     delivery.failure = undefined;
-    if (stringifyJson(delivery) !== saved) await deliveries.save(delivery);
+    if (mayAlter && stringifyJson(delivery) !== saved) await deliveries.save(delivery);
   }
 
   /** The delivery as this item would have it, and where it goes. Throws if it is parked or belongs elsewhere. */

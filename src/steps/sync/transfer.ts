@@ -168,7 +168,7 @@ export class Transfer {
 
   async #link(mayTakeFrom: (other: Delivery) => boolean): Promise<Delivery | undefined> {
     this.#delivery.linkedIn = this.#deliveries.run;
-    const owner = await this.#deliveries.link(this.#delivery, mayTakeFrom);
+    const owner = await this.#deliveries.link(this.#delivery, mayTakeFrom, this.#writes.mayLinger);
     this.#writes.unsaved = undefined;
     if (owner) {
       unlink(this.#delivery);
@@ -201,7 +201,7 @@ export class Transfer {
     }
     Object.assign(delivery, { sent: payload, doubted: undefined, pending: undefined, resend: undefined });
     if (this.#result === 'unchanged') this.#result = 'updated';
-    await this.#deliveries.save(delivery);
+    await this.#deliveries.save(delivery, this.#writes.mayLinger);
     return true;
   }
 
@@ -222,7 +222,7 @@ export class Transfer {
       this.#result = 'deleted';
     }
     unlink(delivery);
-    await this.#deliveries.save(Object.assign(delivery, { failure: undefined }));
+    await this.#deliveries.save(Object.assign(delivery, { failure: undefined }), this.#writes.mayLinger);
   }
 
   /** Finds out what became of a create, by a lookup or by sending it again as it was. */

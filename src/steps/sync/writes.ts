@@ -27,6 +27,11 @@ export class Writes {
     this.#order = order;
   }
 
+  /** Whether a save may wait for others: a commit stops the event loop, and enough calls are ready to go meanwhile. */
+  get mayLinger(): boolean {
+    return this.#order.destination.idempotent && this.#order.calls.isCrowded;
+  }
+
   /** A write keeps its id until it is acknowledged or refused, or another takes its place. */
   idFor(write: Value): string {
     const of = hashOf(write);
@@ -62,7 +67,7 @@ export class Writes {
     let saved = false;
     const save = async (): Promise<void> => {
       signal.throwIfAborted();
-      await this.#deliveries.save(Object.assign(delivery, doubt));
+      await this.#deliveries.save(Object.assign(delivery, doubt), this.mayLinger);
       saved = true;
     };
     try {

@@ -1,0 +1,191 @@
+import { getField, isFields, setField } from '../../core/value.ts';
+import { builtIn } from './built-ins.ts';
+import { entriesOf, type Syntax } from './syntax.ts';
+
+// Most expressions only pick fields, join them and build an object. JSONata awaits every node, which was half the time
+// of a pipeline on a local database. A shortcut does such an expression in plain calls. It has no side effects, so at
+// anything less than plain, every error included, it declines and JSONata starts over.
+
+/** What an expression can name: `input`, and its variables. */
+export interface Bindings {
+  readonly input: unknown;
+  readonly variables: Readonly<Record<string, unknown>>;
+}
+
+export const DECLINED: unique symbol = Symbol('declined');
+
+/** Gives the result, which may share parts with the bindings, or `DECLINED`. */
+export type Shortcut = (bindings: Bindings) => unknown;
+
+type Part = (bindings: Bindings) => unknown;
+type Scalar = string | number | boolean | null | undefined;
+
+/** Those that answer at once, from their arguments alone, in time that is linear in them. */
+const PURE_FUNCTIONS =
+  'string number boolean not exists lowercase uppercase trim length substring substringBefore substringAfter round floor ceil abs';
+
+const BUILT_INS = new Map(
+  await Promise.all(PURE_FUNCTIONS.split(' ').map(async (name) => [name, await builtIn(name)] as const)),
+);
+
+const ARITHMETIC: Record<string, (a: number, b: number) => number> = {
+  '+': (a, b) => a + b,
+  '-': (a, b) => a - b,
+  '*': (a, b) => a * b,
+  '/': (a, b) => a / b,
+  '%': (a, b) => a % b,
+};
+
+const ORDERINGS: Record<string, (a: string | number, b: string | number) => boolean> = {
+  '<': (a, b) => a < b,
+  '<=': (a, b) => a <= b,
+  '>': (a, b) => a > b,
+  '>=': (a, b) => a >= b,
+};
+
+/** Any other property of a node, such as a predicate, changes what it means. */
+const PLAIN_PROPERTIES = new Set(
+  'type value position name steps lhs rhs expressions condition then else procedure arguments'.split(' '),
+);
+
+/** Undefined unless every node has a shortcut. `taken` are the names of functions that replace JSONata's own. */
+export function shortcutOf(root: Syntax, taken: readonly string[]): Shortcut | undefined {
+  const whole = attempt((node: Syntax) => partOf(node, taken), root);
+  return whole === DECLINED ? undefined : (bindings) => attempt(whole, bindings);
+}
+
+function attempt<Given, Result>(work: (given: Given) => Result, given: Given): Result | typeof DECLINED {
+  try {
+    return work(given);
+  } catch {
+    return DECLINED;
+  }
+}
+
+function decline(): never {
+  throw DECLINED;
+}
+
+function plain(node: Syntax): Syntax {
+  return Object.keys(node).every((property) => PLAIN_PROPERTIES.has(property)) ? node : decline();
+}
+
+function partOf(node: Syntax, taken: readonly string[]): Part {
+  const inner = (child: Syntax): Part => partOf(child, taken);
+  const { type, value } = plain(node);
+  switch (type) {
+    case 'string':
+    case 'number':
+    case 'value':
+      return () => value;
+    case 'variable':
+      return pathOf([node]);
+    case 'path':
+      return pathOf(node.steps!);
+    case 'block':
+      return node.expressions!.length === 1 ? inner(node.expressions![0]!) : decline();
+    case 'unary':
+      return objectOf(
+        (entriesOf(node) ?? decline()).map(([key, member]) => [plain(key).value as string, inner(member)]),
+      );
+    case 'binary':
+      return operationOf(value as string, inner(node.lhs as Syntax), inner(node.rhs!));
+    case 'condition': {
+      const [test, then, otherwise] = [inner(node.condition!), inner(node.then!), node.else && inner(node.else)];
+      return (bindings) => (isTrue(test(bindings)) ? then(bindings) : otherwise?.(bindings));
+    }
+    case 'function': {
+      const { type: kind, value: name } = plain(node.procedure!);
+      if (kind !== 'variable' || taken.includes(name as string)) decline();
+      return callOf(name as string, node.arguments!.map(inner));
+    }
+    default:
+      return decline();
+  }
+}
+
+/** Declines where the way leads through an array, which JSONata maps over. */
+function pathOf(steps: readonly Syntax[]): Part {
+  const [first, ...rest] = steps.map(plain) as [Syntax, ...Syntax[]];
+  const start = first.value as string;
+  const isInput = first.type === 'name' && start === 'input';
+  if (!(isInput || first.type === 'variable') || rest.some(({ type }) => type !== 'name')) decline();
+  const names = rest.map(({ value }) => value as string);
+  return ({ input, variables }) => {
+    let value = isInput ? input : Object.hasOwn(variables, start) ? variables[start] : decline();
+    for (const name of names) {
+      if (typeof value !== 'object' || value === null) return undefined;
+      if (!isFields(value) || value._jsonata_function || value._jsonata_lambda) decline();
+      value = getField(value, name);
+    }
+    return value;
+  };
+}
+
+function objectOf(members: readonly (readonly [string, Part])[]): Part {
+  const names = members.map(([name]) => name);
+  if (new Set(names).size < names.length || names.some((name) => name.startsWith('_jsonata_'))) decline();
+  return (bindings) => {
+    const object: Record<string, unknown> = {};
+    for (const [name, member] of members) {
+      const value = member(bindings);
+      if (value !== undefined) setField(object, name, value);
+    }
+    return object;
+  };
+}
+
+function operationOf(operator: string, left: Part, right: Part): Part {
+  const [calculate, order] = [getField(ARITHMETIC, operator), getField(ORDERINGS, operator)];
+  if (calculate) return (bindings) => number(calculate(number(left(bindings)), number(right(bindings))));
+  if (order) {
+    return (bindings) => {
+      const [a, b] = [left(bindings), right(bindings)];
+      return typeof a === 'string' && typeof b === 'string' ? order(a, b) : order(number(a), number(b));
+    };
+  }
+  switch (operator) {
+    case '&':
+      return (bindings) => text(left(bindings)) + text(right(bindings));
+    case 'and':
+      return (bindings) => isTrue(left(bindings)) && isTrue(right(bindings));
+    case 'or':
+      return (bindings) => isTrue(left(bindings)) || isTrue(right(bindings));
+    case '=':
+    case '!=':
+      return (bindings) => {
+        const [a, b] = [scalar(left(bindings)), scalar(right(bindings))];
+        return a !== undefined && b !== undefined && (a === b) === (operator === '=');
+      };
+    default:
+      return decline();
+  }
+}
+
+function callOf(name: string, args: readonly Part[]): Part {
+  const { signature, implementation } = BUILT_INS.get(name) ?? decline();
+  // Without an argument, a function takes the context.
+  if (args.length === 0) decline();
+  return (bindings) => {
+    const values = args.map((argument) => scalar(argument(bindings)));
+    return scalar(implementation(...signature.validate(values, bindings)));
+  };
+}
+
+function number(value: unknown): number {
+  return typeof value === 'number' && Number.isFinite(value) ? value : decline();
+}
+
+function scalar(value: unknown): Scalar {
+  if (typeof value === 'object' && value !== null) decline();
+  return typeof value === 'number' ? number(value) : (value as Scalar);
+}
+
+function isTrue(value: unknown): boolean {
+  return Boolean(scalar(value));
+}
+
+function text(value: unknown): string {
+  if (typeof value === 'string') return value;
+  return value === undefined ? '' : (BUILT_INS.get('string')!.implementation(scalar(value)) as string);
+}
