@@ -1,9 +1,10 @@
 // Fingerprints and key digests, a batch at a time: a library call per record costs four times as much.
 // The caller lays out memory, and leaves 32 spare bytes after every area. `spans` holds offsets into `bytes`.
-import { encodePlainKey, joinCells, sameCell, splitCells, unquote } from './cells';
+import { encodePlainKey, joinCells, sameCell, splitCells, unquote } from '../common/cells';
+import { encodeMemberKey, useMemberForm } from '../documents';
 import { sipHash13 } from './siphash';
 
-export { checkVersions } from './checksum';
+export { checkVersions } from '../common/checksum';
 export { sipHash13 };
 
 export function hashRecords(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
@@ -49,9 +50,27 @@ export function hashCells(key: usize, bytes: usize, spans: usize, count: usize, 
 export function digestKeys(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
   for (let i: usize = 0; i < count; i++) {
     const length = split(bytes, spans + i * 8) ? encodePlainKey(cells, picked, pickedCount, scratch) : 0;
-    sipHash13(key, scratch, length, out + i * 16);
-    store<u32>(out + i * 16, length, 12);
+    digest(key, length, out + i * 16);
   }
+}
+
+/** Sets the member form and the work area for the call below. */
+export function pickMembers(form: usize, spare: usize): void {
+  useMemberForm(form);
+  scratch = spare;
+}
+
+/** As `digestKeys`, for JSON and XML. */
+export function digestMemberKeys(key: usize, bytes: usize, spans: usize, count: usize, out: usize): void {
+  for (let i: usize = 0; i < count; i++) {
+    const length = encodeMemberKey(bytes + load<u32>(spans + i * 8), bytes + load<u32>(spans + i * 8, 4), scratch);
+    digest(key, length, out + i * 16);
+  }
+}
+
+function digest(key: usize, length: usize, out: usize): void {
+  sipHash13(key, scratch, length, out);
+  store<u32>(out, length, 12);
 }
 
 /**

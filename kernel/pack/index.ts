@@ -1,68 +1,27 @@
 // Makes the versions of adds, deletes and plain updates, as src/ledger/versions.ts describes them. The caller, which is
 // src/changes/scan/packer.ts, lays out memory, and leaves 32 spare bytes after every area.
-import { sameCell, splitCells } from '../match/cells';
-import { checksum } from '../match/checksum';
-import { ADD, DELETE, HEADER_BYTES, UPDATE } from '../match/version';
-import { copy, QUOTE } from '../write/text';
-import { differPlainly } from './plain';
-
-/** What a difference in a column means. Any other kind leaves the record to the caller. */
-const IGNORED: u32 = 0;
-const PLAIN: u32 = 1;
+import { copy } from '../common/bytes';
+import { checksum } from '../common/checksum';
+import { ADD, DELETE, HEADER_BYTES, UPDATE } from '../common/version';
+import { useMemberForm } from '../documents';
+import { noteOfDocuments, noteOfRows, usePlan } from './notes';
 
 let layout: u32 = 0;
-let delimiter: u8 = 0;
-let columns: usize = 0;
-let plan: usize = 0;
-let cells: usize = 0;
+let hasPlan = false;
+let hasColumns = false;
 
-/**
- * For each column, in the order of `changed`, the plan has its position, its kind, and where its name starts and ends as
- * a JSON string and a comma. With no `width`, no update is packed. `cellsAt` has room to split two rows.
- */
-export function configure(layoutNumber: u32, separator: u8, width: usize, planAt: usize, cellsAt: usize): void {
+/** A plan without columns is a member form. Without any, no update is packed. */
+export function configure(layoutNumber: u32, delimiter: u8, columns: usize, plan: usize, cells: usize): void {
   layout = layoutNumber;
-  delimiter = separator;
-  columns = width;
-  plan = planAt;
-  cells = cellsAt;
+  hasPlan = plan !== 0;
+  hasColumns = columns > 0;
+  if (hasColumns) usePlan(delimiter, columns, plan, cells);
+  else if (hasPlan) useMemberForm(plan);
 }
 
-function isQuoted(cell: usize): usize {
-  return load<u32>(cell) + 1 < load<u32>(cell, 4) && load<u8>(load<u32>(cell)) === QUOTE ? 1 : 0;
-}
-
-/** A doubled quote stays doubled, which makes no text more like a number or a date. */
-function cellsDifferPlainly(one: usize, other: usize): bool {
-  const a = inline.always(isQuoted(one));
-  const b = inline.always(isQuoted(other));
-  return differPlainly(
-    a + load<u32>(one),
-    <usize>load<u32>(one, 4) - 1 - a,
-    b + load<u32>(other),
-    <usize>load<u32>(other, 4) - 1 - b,
-  );
-}
-
-/** Writes `{"changed":[...]}`, and returns its end. Returns 0 unless the rows differ, and all differences are plain. */
 function writeNote(before: usize, beforeEnd: usize, after: usize, afterEnd: usize, note: usize): usize {
-  const newCells = cells + 4 * (columns + 1);
-  if (!splitCells(before, beforeEnd, delimiter, columns, cells)) return 0;
-  if (!splitCells(after, afterEnd, delimiter, columns, newCells)) return 0;
-  store<u32>(note, 0x6863227b); // {"ch
-  store<u32>(note, 0x65676e61, 4); // ange
-  store<u32>(note, 0x5b3a2264, 8); // d":[
-  let to = note + 12;
-  for (let step = plan; step < plan + 16 * columns; step += 16) {
-    const cell: usize = 4 * <usize>load<u32>(step);
-    const kind = load<u32>(step, 4);
-    if (kind === IGNORED || inline.always(sameCell(cells + cell, newCells + cell))) continue;
-    if (kind !== PLAIN || !cellsDifferPlainly(cells + cell, newCells + cell)) return 0;
-    to = copy(plan + load<u32>(step, 8), plan + load<u32>(step, 12), to);
-  }
-  if (to === note + 12) return 0;
-  store<u16>(to - 1, 0x7d5d); // ]}
-  return to + 1;
+  if (hasColumns) return noteOfRows(before, beforeEnd, after, afterEnd, note);
+  return noteOfDocuments(before, beforeEnd, after, afterEnd, note);
 }
 
 /** `stored` is the version that the baseline has, or 0. `after` is 0 for a delete. Returns the new version's end, or 0. */
@@ -74,7 +33,7 @@ function packVersion(stored: usize, after: usize, afterEnd: usize, version: usiz
     const before = stored + HEADER_BYTES;
     const beforeEnd = before + load<u32>(stored, 12);
     const beforeLayout = load<u32>(stored, 8) >> 3;
-    if (op === UPDATE && (columns === 0 || beforeLayout !== layout)) return 0;
+    if (op === UPDATE && (!hasPlan || beforeLayout !== layout)) return 0;
     store<u32>(rest, beforeLayout);
     store<u32>(rest, beforeEnd - before, 4);
     end = copy(before, beforeEnd, rest + 8);

@@ -1,5 +1,6 @@
 // A form says how to write the records of one layout as JSON. src/output/form.ts makes it.
-import { copy } from './text';
+import { copy } from '../common/bytes';
+import { useMemberForm } from '../documents';
 
 /** The positions of its pieces. Before these stand the escapes of the bytes up to the backslash. */
 export const CLOSING: usize = 93;
@@ -8,13 +9,15 @@ export const BEFORE: usize = 97;
 export const AFTER: usize = 98;
 export const NULL: usize = 99;
 export const ID: usize = 100;
-/** What stands before each value of a record, and then of a key. */
-export const OPENINGS: usize = 101;
+/** The member form of JSON and XML. */
+const MEMBERS: usize = 101;
+/** What stands before each value of a row, and then of its key. */
+export const OPENINGS: usize = 102;
 
 let form: usize = 0;
 let offsets: usize = 0;
 export let delimiter: u8 = 0;
-/** 0 where the records are JSON already. */
+/** 0 for JSON and XML. */
 export let columns: usize = 0;
 export let keyParts: usize = 0;
 export let keyColumns: usize = 0;
@@ -29,6 +32,7 @@ export function useForm(at: usize): void {
   keyColumns = at + 12;
   cells = keyColumns + 4 * keyParts;
   offsets = cells + 4 * (columns + 1);
+  if (columns === 0) useMemberForm(pieceAt(MEMBERS));
 }
 
 /** A piece ends where the next starts. */

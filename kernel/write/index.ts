@@ -1,10 +1,12 @@
 // Writes changes as output, from bytes to bytes. It reads and writes up to 31 bytes past any range.
 // A function that writes one record returns where it stopped, or 0 to leave the record to the parser.
-import { DELETE, HEADER_BYTES, IN_DOUBT, UPDATE } from '../match/version';
+
+import { copy } from '../common/bytes';
+import { DELETE, HEADER_BYTES, IN_DOUBT, UPDATE } from '../common/version';
+import { isXml } from '../documents';
+import { compactJson, elementAsJson, memberKeyAsJson } from './documents';
 import { AFTER, BEFORE, columns, ID, NULL, OPS, writePiece } from './form';
-import { compactJson, memberKeyAsJson } from './json';
 import { copyStrictRow, rowAsJson, rowKeyAsJson } from './rows';
-import { copy } from './text';
 
 export { useForm } from './form';
 export { copyStrictRow };
@@ -13,7 +15,8 @@ export { copyStrictRow };
 export let written: usize = 0;
 
 export function recordAsJson(from: usize, end: usize, to: usize): usize {
-  return columns === 0 ? compactJson(from, end, to) : rowAsJson(from, end, to);
+  if (columns > 0) return rowAsJson(from, end, to);
+  return isXml ? elementAsJson(from, end, to) : compactJson(from, end, to);
 }
 
 export function keyAsJson(from: usize, end: usize, to: usize): usize {

@@ -1,7 +1,8 @@
 // Each function writes the delimited row [from, end) at `to`, and returns where it stopped, or 0 to leave it to the parser.
-import { find, splitCells } from '../match/cells';
+
+import { copy, plainLength, QUOTE } from '../common/bytes';
+import { copyPlainCell, find, splitCells } from '../common/cells';
 import { CLOSING, cells, columns, delimiter, keyColumns, keyParts, OPENINGS, writePiece } from './form';
-import { BACKSLASH, copy, plainLength, QUOTE, SPACE } from './text';
 
 /** Copies a row in which every quote opens a cell, closes one or is doubled inside one, as strict readers demand. */
 export function copyStrictRow(from: usize, end: usize, to: usize, separator: u8): usize {
@@ -41,23 +42,11 @@ export function rowAsJson(from: usize, end: usize, to: usize): usize {
   return from <= end ? 0 : writePiece(CLOSING, to);
 }
 
-/** Takes only key cells that no rule of comparison or of JSON could alter. */
 export function rowKeyAsJson(from: usize, end: usize, to: usize): usize {
   if (keyParts === 0 || !splitCells(from, end, delimiter, columns, cells)) return 0;
   for (let part: usize = 0; part < keyParts; part++) {
-    const cell = cells + 4 * <usize>load<u32>(keyColumns + 4 * part);
-    from = load<u32>(cell);
-    end = load<u32>(cell, 4) - 1;
-    if (from < end && load<u8>(from) === QUOTE) {
-      from++;
-      end--;
-    }
-    if (from < end && (load<u8>(from) === SPACE || load<u8>(end - 1) === SPACE)) return 0;
-    for (to = writePiece(OPENINGS + columns + part, to); from < end; from++) {
-      const byte = load<u8>(from);
-      if (byte < SPACE || byte > 0x7e || byte === QUOTE || byte === BACKSLASH) return 0;
-      store<u8>(to++, byte);
-    }
+    to = copyPlainCell(cells + 4 * <usize>load<u32>(keyColumns + 4 * part), writePiece(OPENINGS + columns + part, to));
+    if (to === 0) return 0;
   }
   return writePiece(CLOSING, to);
 }

@@ -90,7 +90,7 @@ export interface RawBatch {
   readonly count: number;
   /** Record `i` is `bytes[spans[2 * i] .. spans[2 * i + 1])`, without its line end. Spans ascend. */
   readonly spans: Uint32Array;
-  /** The line that each record starts on, from 1; or 0 where the input has no lines. */
+  /** The line that each record starts on, from 1; or 0 where the input has no lines. They never descend. */
   readonly lines: Uint32Array;
 }
 

@@ -26,7 +26,7 @@ async function* readPages(sql: Sql, collection: Collection, buckets: number[]): 
   const query = 'SELECT bucket, checksum, entries FROM pages WHERE collection = ? AND bucket IN (?)';
   for (let done = 0; done < buckets.length; done += PAGES_PER_READ) {
     const wanted = buckets.slice(done, done + PAGES_PER_READ);
-    const pages = await sql.allIn<{ bucket: number; checksum: number; entries: Buffer }>(
+    const pages = await sql.allInBulk<{ bucket: number; checksum: number; entries: Buffer }>(
       query,
       [collection.id],
       wanted,
@@ -125,7 +125,12 @@ export class Baseline {
 
   async #catchUp(sql: Sql, collection: Collection): Promise<number> {
     let segments = 0;
-    for await (const { entries } of readSegments(sql, collection, { after: this.#seq, kinds: BASELINE_KINDS })) {
+    const inBulk = this.table.count === 0 && collection.tailEntries > TAIL_ENTRIES;
+    for await (const { entries } of readSegments(sql, collection, {
+      after: this.#seq,
+      kinds: BASELINE_KINDS,
+      inBulk,
+    })) {
       this.table.put(entries);
       segments++;
     }

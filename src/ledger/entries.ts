@@ -33,6 +33,22 @@ export function addressAt(words: Uint32Array, at: number): Address {
   return { block: words[at + BLOCK]!, offset: words[at + OFFSET]!, length: words[at + FLAGS]! & LENGTH_MASK };
 }
 
+/** Addresses in bulk are words: block, offset and length. A length of 0 stands for none. */
+export const ADDRESS_WORDS = 3;
+
+export function copyAddress(entries: Uint32Array, at: number, addresses: Uint32Array, to: number): void {
+  addresses[to] = entries[at + BLOCK]!;
+  addresses[to + 1] = entries[at + OFFSET]!;
+  addresses[to + 2] = entries[at + FLAGS]! & LENGTH_MASK;
+}
+
+/** The bytes of all that these addresses lead to. */
+export function sizeAt(addresses: Uint32Array): number {
+  let size = 0;
+  for (let at = 2; at < addresses.length; at += ADDRESS_WORDS) size += addresses[at]!;
+  return size;
+}
+
 export function copyWords(from: Uint32Array, fromAt: number, to: Uint32Array, toAt: number, count: number): void {
   for (let word = 0; word < count; word++) to[toAt + word] = from[fromAt + word]!;
 }

@@ -6,10 +6,8 @@ import { binary } from './match-kernel.generated.ts';
 export const HASH_ALGORITHM = 'siphash-1-3-128';
 
 type Call = (...args: number[]) => number;
-type Exports = Record<
-  'sipHash13' | 'hashRecords' | 'pickCells' | 'hashCells' | 'digestKeys' | 'compareCells' | 'checkVersions',
-  Call
->;
+type Hashing = 'sipHash13' | 'hashRecords' | 'hashCells' | 'digestKeys' | 'digestMemberKeys';
+type Exports = Record<Hashing | 'pickCells' | 'pickMembers' | 'compareCells' | 'checkVersions', Call>;
 
 /** A stretch of bytes. */
 export interface Span {
@@ -62,9 +60,12 @@ export class Kernel {
     return this.#batch(seed, spans, cells, this.#wasm.hashCells, joint);
   }
 
-  /** Three words of digest and the key's length. A length of 0 asks for `digestKey` on the parsed record. */
-  digestKeys(seed: Buffer, spans: Uint32Array, cells: CellChoice): Uint32Array {
-    return this.#batch(seed, spans, cells, this.#wasm.digestKeys, 0);
+  /**
+   * Three words of digest and the key's length, by its cells or by a member form. A length of 0 asks for `digestKey` on
+   * the parsed record.
+   */
+  digestKeys(seed: Buffer, spans: Uint32Array, key: CellChoice | Buffer): Uint32Array {
+    return this.#batch(seed, spans, key, Buffer.isBuffer(key) ? this.#wasm.digestMemberKeys : this.#wasm.digestKeys, 0);
   }
 
   /** Writes the same four words as `digestKeys` to `out[at]`. The encoding of the parts is stored format. */
@@ -133,23 +134,38 @@ export class Kernel {
     return this.#wasm.checkVersions(BYTES_AT, BYTES_AT + bytes.length, 0) !== 0;
   }
 
-  #batch(seed: Buffer, spans: Uint32Array, cells: CellChoice | undefined, call: Call, joint: number): Uint32Array {
+  #batch(
+    seed: Buffer,
+    spans: Uint32Array,
+    choice: CellChoice | Buffer | undefined,
+    call: Call,
+    joint: number,
+  ): Uint32Array {
     const count = spans.length / 2;
     const spansAt = (BYTES_AT + this.#loaded + SPARE) & ~15;
     const outAt = spansAt + 8 * count;
-    const pickedAt = outAt + 16 * count;
-    const cellsAt = pickedAt + 4 * (cells?.picked.length ?? 0);
-    const scratchAt = cellsAt + 4 * (cells?.columns ?? 0) + SPARE;
-    this.#reserve(scratchAt + (cells ? this.#loaded + cells.columns : 0));
-    const words = this.#words;
+    const outEnd = outAt + 16 * count;
+    this.#reserve(outEnd);
+    if (Buffer.isBuffer(choice)) this.#pickMembers(choice, outEnd);
+    else if (choice) this.#pickCells(choice, outEnd);
     this.#memory.set(seed, KEY_AT);
-    words.set(spans, spansAt / 4);
-    if (cells) {
-      words.set(cells.picked, pickedAt / 4);
-      this.#wasm.pickCells(cells.delimiter, cells.columns, pickedAt, cells.picked.length, cellsAt, scratchAt);
-    }
+    this.#words.set(spans, spansAt / 4);
     call(KEY_AT, BYTES_AT, spansAt, count, outAt, joint);
-    return words.slice(outAt / 4, pickedAt / 4);
+    return this.#words.slice(outAt / 4, outEnd / 4);
+  }
+
+  #pickCells({ delimiter, columns, picked }: CellChoice, at: number): void {
+    const cellsAt = at + 4 * picked.length;
+    const scratchAt = cellsAt + 4 * columns + SPARE;
+    this.#reserve(scratchAt + this.#loaded + columns);
+    this.#words.set(picked, at / 4);
+    this.#wasm.pickCells(delimiter, columns, at, picked.length, cellsAt, scratchAt);
+  }
+
+  #pickMembers(form: Buffer, at: number): void {
+    this.#reserve(at + form.length + this.#loaded);
+    this.#memory.set(form, at);
+    this.#wasm.pickMembers(at, at + form.length);
   }
 
   #reserve(end: number): void {

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DeltamarkError, messageOf } from '../core/errors.ts';
 import type { BlockSource, Fetched } from './blocks.ts';
-import type { Address } from './entries.ts';
+import { ADDRESS_WORDS } from './entries.ts';
 import type { Block } from './versions.ts';
 
 /** Above every id that a ledger gives out. */
@@ -33,19 +33,19 @@ export class Scratch implements BlockSource {
     }
   }
 
-  async fetch(whole: readonly number[], slices: readonly Address[]): Promise<Fetched> {
-    const fetched: Fetched = (await this.#below?.fetch(
+  async fetch(whole: readonly number[], slices: Uint32Array): Promise<Fetched> {
+    let first = 0;
+    while (first < slices.length && slices[first]! < FIRST_SCRATCH_BLOCK) first += ADDRESS_WORDS;
+    const below = await this.#below?.fetch(
       whole.filter((id) => id < FIRST_SCRATCH_BLOCK),
-      slices.filter(({ block }) => block < FIRST_SCRATCH_BLOCK),
-    )) ?? { whole: new Map(), slices: [] };
-    for (const id of whole) if (id >= FIRST_SCRATCH_BLOCK) fetched.whole.set(id, this.#read(id, 0));
-    let next = 0;
-    return {
-      whole: fetched.whole,
-      slices: slices.map(({ block, offset, length }) =>
-        block < FIRST_SCRATCH_BLOCK ? fetched.slices[next++] : this.#read(block, offset, length),
-      ),
-    };
+      slices.subarray(0, first),
+    );
+    const blocks = below?.whole ?? new Map<number, Buffer>();
+    for (const id of whole) if (id >= FIRST_SCRATCH_BLOCK) blocks.set(id, this.#read(id, 0));
+    const pieces = below ? [below.slices] : [];
+    for (let at = first; at < slices.length; at += ADDRESS_WORDS)
+      pieces.push(this.#read(slices[at]!, slices[at + 1]!, slices[at + 2]));
+    return { whole: blocks, slices: Buffer.concat(pieces) };
   }
 
   #read(id: number, offset: number, length?: number): Buffer {

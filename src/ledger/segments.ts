@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Collection } from './collections.ts';
 import { damaged } from './damage.ts';
 import { bytesOf, ENTRY_WORDS, growthOf, wordsOf } from './entries.ts';
-import type { Sql, SqlValue } from './store.ts';
+import type { Sql } from './store.ts';
 
 // A collection's log. Segments are appended and never changed.
 
@@ -46,7 +46,7 @@ interface EntriesRow {
 
 const NOTHING = new Uint32Array(0);
 const HEAD = 's.seq, s.part, s.kind, s.ref, s.note, s.checksum, s.indexes';
-const ROWS_PER_READ = 64;
+const ROWS_PER_READ = 32;
 
 /** The indexes in [from, to) that pass the test. */
 export function indexesIn(from: number, to: number, test: (index: number) => boolean = () => true): number[] {
@@ -132,15 +132,15 @@ export async function readEntries(sql: Sql, collection: number, seq: number): Pr
 export async function* readSegments(
   sql: Sql,
   collection: Collection,
-  { after, kinds }: { after: number; kinds: readonly SegmentKind[] },
+  { after, kinds, inBulk }: { after: number; kinds: readonly SegmentKind[]; inBulk?: boolean },
 ): AsyncGenerator<Segment & { entries: Uint32Array }> {
   const query = `SELECT ${HEAD}, e.entries, e.entries_checksum AS sum FROM segments s
     LEFT JOIN segments e ON e.collection = s.collection AND e.seq = COALESCE(s.ref, s.seq)
     WHERE s.collection = ? AND s.seq > ? AND s.seq <= ? AND s.kind IN ('${kinds.join("', '")}')
     ORDER BY s.seq LIMIT ${ROWS_PER_READ}`;
   for (let from = after; from < collection.seq; ) {
-    const params: SqlValue[] = [collection.id, from, collection.seq];
-    const rows = await sql.all<SegmentRow & EntriesRow>(query, ...params);
+    const params = [collection.id, from, collection.seq];
+    const rows: (SegmentRow & EntriesRow)[] = await (inBulk ? sql.allInBulk(query, params) : sql.all(query, ...params));
     for (const row of rows) yield { ...segmentOf(row), entries: entriesOf(row.ref ?? row.seq, row) };
     from = rows[ROWS_PER_READ - 1]?.seq ?? collection.seq;
   }

@@ -3,12 +3,16 @@ import { Baseline } from './baseline.ts';
 import { type BlockSource, blocksIn } from './blocks.ts';
 import { type Collection, collections } from './collections.ts';
 import { endingOf, isLoose, looseEnds, withLooseEnd } from './doubts.ts';
+import { ADDRESS_WORDS, sizeAt } from './entries.ts';
 import type { KeyTable } from './key-table.ts';
 import { Layouts } from './layouts.ts';
 import { everyMark, type Marks, readMarks } from './marks.ts';
 import { PartLog } from './part-log.ts';
 import { type Part, parts } from './parts.ts';
 import type { Sql, Store } from './store.ts';
+
+/** A server works on one core for each connection, and the scan only waits meanwhile. */
+const WORTH_TWO_CONNECTIONS = 2048;
 
 /** A collection as the next run would find it, for readers that hold no lease. */
 export interface Snapshot {
@@ -66,17 +70,27 @@ export async function openFailures(sql: Sql, collection: Collection): Promise<Ma
  * that was read at the collection's clock `seq`, and that is no damage.
  */
 export function blocksOf(store: Store, { id, seq }: Pick<Collection, 'id' | 'seq'>): BlockSource {
+  const read: BlockSource['fetch'] = (whole, slices) =>
+    store.read(async (sql) => {
+      const fetched = await blocksIn(sql, id).fetch(whole, slices);
+      if (fetched.whole.size === whole.length && fetched.slices.length === sizeAt(slices)) return fetched;
+      const collection = await collections.get(sql, 'id = ?', id);
+      if (collection && collection.trimmedSeq <= seq) return fetched;
+      throw new DeltamarkError('COLLECTION_BUSY', 'The collection was compacted or reset while it was being read.', {
+        hint: 'Run again: nothing is lost.',
+        retryable: true,
+      });
+    });
   return {
-    fetch: (whole, slices) =>
-      store.read(async (sql) => {
-        const fetched = await blocksIn(sql, id).fetch(whole, slices);
-        if (fetched.whole.size === whole.length && !fetched.slices.includes(undefined)) return fetched;
-        const collection = await collections.get(sql, 'id = ?', id);
-        if (collection && collection.trimmedSeq <= seq) return fetched;
-        throw new DeltamarkError('COLLECTION_BUSY', 'The collection was compacted or reset while it was being read.', {
-          hint: 'Run again: nothing is lost.',
-          retryable: true,
-        });
-      }),
+    async fetch(whole, slices) {
+      const count = slices.length / ADDRESS_WORDS;
+      if (store.kind === 'sqlite' || count < WORTH_TWO_CONNECTIONS) return read(whole, slices);
+      const half = ADDRESS_WORDS * (count >> 1);
+      const [first, second] = await Promise.all([
+        read(whole, slices.subarray(0, half)),
+        read([], slices.subarray(half)),
+      ]);
+      return { whole: first.whole, slices: Buffer.concat([first.slices, second.slices]) };
+    },
   };
 }

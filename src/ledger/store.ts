@@ -10,14 +10,13 @@ export interface Sql {
   insert(table: string, columns: readonly string[], rows: readonly SqlValue[][], keyColumns?: number): Promise<void>;
   /** Runs `sql`, whose last parameter is the list in `IN (?)`, for all of `values`. */
   allIn<Row>(sql: string, params: readonly SqlValue[], values: readonly SqlValue[]): Promise<Row[]>;
-  /** Reads parts of blocks, in the order asked for. A missing block gives undefined. */
-  slices(collection: number, slices: readonly Slice[]): Promise<(Buffer | undefined)[]>;
-}
-
-export interface Slice {
-  block: number;
-  offset: number;
-  length: number;
+  /** The same, made for megabytes of stored columns. Without `values`, it is `all`. */
+  allInBulk<Row>(sql: string, params: readonly number[], values?: readonly number[]): Promise<Row[]>;
+  /**
+   * Reads parts of blocks, joined in the order of `addresses`, whose blocks ascend. Each lies within its block's first
+   * 16 KB. The result is short if one is missing.
+   */
+  slices(collection: number, addresses: Uint32Array): Promise<Buffer>;
 }
 
 export interface WriteOptions {

@@ -47,11 +47,17 @@ const cellOf = (text) => (/[",]/.test(text) ? `"${text.replaceAll('"', '""')}"` 
 function packsPlainly(pairs) {
   const layouts = new Layouts();
   const layout = layouts.numberOf(delimitedCodec({ kind: 'delimited', columns: ['id', 'v'], delimiter: ',' }));
-  const known = pairs.map(([before]) => {
+  const holders = pairs.map(([before]) => {
     const blocks = new BlockWriter(0);
     blocks.append(0, { op: 'add', inDoubt: false, before: null, after: storedOf(layout, `1,${cellOf(before)}`) });
-    return { version: blocks.take()[0].data };
+    return blocks.take()[0].data;
   });
+  const known = {
+    holders,
+    spans: Uint32Array.from(holders.flatMap(({ length }) => [0, length])),
+    slices: Buffer.alloc(0),
+    size: holders.reduce((size, { length }) => size + length, 0),
+  };
   const rows = pairs.map(([, after]) => Buffer.from(`1,${cellOf(after)}`));
   const spans = new Uint32Array(2 * rows.length);
   for (const [n, { length }] of rows.entries()) {

@@ -98,7 +98,7 @@ function writeVersions(
   const entries = new Uint32Array(due.length * ENTRY_WORDS);
   const allNew = due.length === chunk.items.length && doubted.size === 0 && due.every(({ before }) => !before);
   const records = { bytes: chunk.bytes, spans: chunk.spans, count: due.length, layout: { number: JSON_LAYOUT } };
-  const packed = allNew ? packer.pack([], firstIndex, records) : undefined;
+  const packed = allNew ? packer.pack(undefined, firstIndex, records) : undefined;
   if (packed) {
     blocks.appendPacked(packed, 0, due.length, firstIndex, entries);
     return entries;

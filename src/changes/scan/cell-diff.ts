@@ -2,7 +2,7 @@ import type { CellPair, Comparer } from '../../core/compare.ts';
 import { type Codec, plainDelimiter } from '../../formats/source.ts';
 import { type CellChoice, sharedKernel } from '../../ledger/kernel.ts';
 import type { Stored } from '../../ledger/versions.ts';
-import { type ColumnPlan, columnPlan } from './column-plan.ts';
+import { columnPlan, type UpdatePlan } from './update-plan.ts';
 
 /** Finds the cells whose bytes differ in two rows of one delimited layout, in a sixth of the time of parsing both. */
 export class CellDiff {
@@ -23,7 +23,7 @@ export class CellDiff {
     return delimiter === undefined ? undefined : new CellDiff(columns, delimiter, keyColumns);
   }
 
-  plan(comparer: Comparer): ColumnPlan {
+  plan(comparer: Comparer): UpdatePlan {
     const kinds = comparer.kindsOf(this.columns).map((kind, at) => (this.#isKey[at] ? 'ruled' : kind));
     return columnPlan(this.columns, this.#cells.delimiter, this.#cells.picked, kinds);
   }

@@ -1,11 +1,11 @@
 import { ABSENT, BLOCK, FLAGS, MARKED, OFFSET } from '../../ledger/entries.ts';
 import { type KeyTable, ROW_WORDS, USER } from '../../ledger/key-table.ts';
 import { recordOf } from './judge.ts';
-import { committedOf, type Known, readKnown } from './known.ts';
+import { type Known, knownAt, readKnown } from './known.ts';
 import { outsideScope } from './scope.ts';
 import type { ScanState } from './state.ts';
 
-const KEYS_PER_READ = 2048;
+const KEYS_PER_READ = 8192;
 
 /** Stages a delete for each key in the scope that the destination may have and the input lacked. */
 export async function stageDeletes(scan: ScanState, signal: AbortSignal | undefined): Promise<void> {
@@ -15,17 +15,17 @@ export async function stageDeletes(scan: ScanState, signal: AbortSignal | undefi
     signal?.throwIfAborted();
     const rows = candidates.slice(done, done + KEYS_PER_READ);
     const known = await readKnown(ground, rows);
-    const isSimple = scope.length === 0 && known.every((key) => key!.digest === undefined);
-    const packed = isSimple ? packer.pack(known, stager.total) : undefined;
+    const isSimple = scope.length === 0 && known.digests.size === 0;
+    const packed = isSimple ? packer.pack(known.versions, stager.total) : undefined;
     if (packed) stager.stagePacked(ground.table.rows, rows, packed, 0, rows.length);
-    else for (const [n, row] of rows.entries()) stageIfDue(scan, row, known[n]!);
+    else for (const [n, row] of rows.entries()) stageIfDue(scan, row, knownAt(known, n)!);
     if (stager.isFull) await ground.save(stager.take());
   }
 }
 
 function stageIfDue({ ground, judge, stager, scope, settled }: ScanState, row: number, known: Known): void {
-  const { mark, digest } = known;
-  const verdict = judge.vanished(committedOf(known), mark);
+  const { committed, mark, digest } = known;
+  const verdict = judge.vanished(committed, mark);
   const latest = mark?.doubts.at(-1) ?? mark?.failure ?? mark?.pending;
   const stored = verdict?.before ?? (latest && recordOf(latest));
   if (!stored || (scope.length > 0 && outsideScope(ground.layouts.parse(stored), scope))) return;
@@ -33,11 +33,16 @@ function stageIfDue({ ground, judge, stager, scope, settled }: ScanState, row: n
   else settled.push(digest!);
 }
 
+/** Whether the destination may have the key, and the input has not shown it. */
+export function isUnseen(rows: Uint32Array, row: number): boolean {
+  return rows[row + USER] === 0 && (rows[row + FLAGS]! & (ABSENT | MARKED)) !== ABSENT;
+}
+
 /** In the order in which their records were stored. */
 function unseenRows({ rows, end }: KeyTable): number[] {
   const unseen: number[] = [];
   for (let row = 0; row < end; row += ROW_WORDS) {
-    if (rows[row + USER] === 0 && (rows[row + FLAGS]! & (ABSENT | MARKED)) !== ABSENT) unseen.push(row);
+    if (isUnseen(rows, row)) unseen.push(row);
   }
   return unseen.sort((a, b) => rows[a + BLOCK]! - rows[b + BLOCK]! || rows[a + OFFSET]! - rows[b + OFFSET]!);
 }

@@ -1,5 +1,6 @@
 import { Comparer } from '../../core/compare.ts';
 import { columnIndex } from '../../core/path.ts';
+import { memberFormOf } from '../../formats/member-form.ts';
 import { type Codec, type Layout, plainDelimiter } from '../../formats/source.ts';
 import { type CellChoice, type Kernel, seedFor } from '../../ledger/kernel.ts';
 import { keyOf, type Terms } from '../terms.ts';
@@ -14,11 +15,13 @@ export class Hasher {
   readonly #seed: Buffer;
   /** The cells that can matter. Undefined where the kernel cannot find cells. */
   readonly #counted: CellChoice | undefined;
-  readonly #keyCells: CellChoice | undefined;
+  /** How the kernel finds the key, if it can. */
+  readonly #key: CellChoice | Buffer | undefined;
 
   constructor(secret: Buffer, { layout, columns = [] }: Codec, terms: Terms, scope: InputScope) {
     this.#layout = layout;
     this.#seed = seedFor(secret, 'record', layout, terms.key, terms.keyRules, terms.rules, scope);
+    if (!terms.keyRules.as) this.#key = memberFormOf(layout, terms.key);
     const delimiter = plainDelimiter(layout);
     if (delimiter === undefined) return;
     const key = keyOf(terms);
@@ -28,7 +31,7 @@ export class Hasher {
       .counted(columns)
       .flatMap((counts, at) => (counts || needed.has(at) ? [at] : []));
     this.#counted = { delimiter, columns: columns.length, picked };
-    if (!terms.keyRules.as && !keyColumns.includes(-1)) this.#keyCells = { ...this.#counted, picked: keyColumns };
+    if (!terms.keyRules.as && !keyColumns.includes(-1)) this.#key = { ...this.#counted, picked: keyColumns };
   }
 
   fingerprints(kernel: Kernel, spans: Uint32Array): Uint32Array {
@@ -39,7 +42,7 @@ export class Hasher {
 
   /** As `Kernel.digestKeys`. A record that gets a digest here is also known to be well formed. */
   digests(kernel: Kernel, keySeed: Buffer, spans: Uint32Array): Uint32Array {
-    return this.#keyCells ? kernel.digestKeys(keySeed, spans, this.#keyCells) : new Uint32Array(2 * spans.length);
+    return this.#key ? kernel.digestKeys(keySeed, spans, this.#key) : new Uint32Array(2 * spans.length);
   }
 
   /**

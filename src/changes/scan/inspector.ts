@@ -4,7 +4,7 @@ import { USER } from '../../ledger/key-table.ts';
 import type { Packed, Version } from '../../ledger/versions.ts';
 import type { Fault } from './bad-records.ts';
 import { type Identified, identify, keyTooLong } from './identify.ts';
-import { committedOf, type Known, readKnown } from './known.ts';
+import { type Known, knownAt, readKnown } from './known.ts';
 import { type Misses, storedAt } from './misses.ts';
 import type { ScanState } from './state.ts';
 
@@ -35,8 +35,8 @@ export class Inspector {
     const keys = this.#keysOf(misses);
     const before = table.count;
     const rows = keys.hasFaults ? this.#rowsAroundFaults(keys) : table.findAll(keys.digests, 4, 'add');
-    const known = table.count - before === misses.count ? [] : await readKnown(ground, rows);
-    const packed = packer.pack(known, stager.total, misses, judge.planOf(misses.layout.number));
+    const known = table.count - before === misses.count ? undefined : await readKnown(ground, rows);
+    const packed = packer.pack(known?.versions, stager.total, misses, judge.planOf(misses.layout.number));
     for (let n = 0; n < misses.count; n++) {
       if (packed) n = this.#takePacked(packed, misses, keys, rows, n);
       if (n === misses.count) break;
@@ -44,7 +44,7 @@ export class Inspector {
       const found = keys.identified[n];
       if (found?.fault) await this.#skip(misses, n, row, found.fault);
       else if (table.rows[row + USER] !== 0) await this.#repeat(misses, n, row);
-      else this.#decide(misses, n, row, known[n], found);
+      else this.#decide(misses, n, row, known && knownAt(known, n), found);
     }
   }
 
@@ -117,8 +117,8 @@ export class Inspector {
     const resend = (flags & RESEND) !== 0 && !scan.adopting;
     const verdict =
       flags & MARKED || resend
-        ? scan.judge.settle(committedOf(known), after, known.mark ?? { doubts: [] }, resend)
-        : scan.judge.compare(committedOf(known)!, after, found?.record);
+        ? scan.judge.settle(known.committed, after, known.mark ?? { doubts: [] }, resend)
+        : scan.judge.compare(known.committed!, after, found?.record);
     if (verdict) {
       scan.stager.stage(rows, row, verdict);
     } else {

@@ -10,7 +10,7 @@ import type { VersionNote } from '../../ledger/notes.ts';
 import { type Stored, storedOf, type Version } from '../../ledger/versions.ts';
 import { keyOf, type Terms } from '../terms.ts';
 import { CellDiff } from './cell-diff.ts';
-import type { ColumnPlan } from './column-plan.ts';
+import { memberPlan, type UpdatePlan } from './update-plan.ts';
 
 /** A change that is yet to be staged. */
 export type Verdict = Omit<Version, 'index'>;
@@ -20,14 +20,16 @@ export class Judge {
   readonly comparer: Comparer;
   readonly diagnosis: Diagnosis;
   readonly key: RecordKey;
+  readonly #terms: Terms;
   readonly #layouts: Layouts;
   readonly #cellDiffs = new Map<number, CellDiff | undefined>();
-  readonly #plans = new Map<number, ColumnPlan | undefined>();
+  readonly #plans = new Map<number, UpdatePlan | undefined>();
 
   constructor(terms: Terms, layouts: Layouts) {
     this.comparer = new Comparer(terms.rules, terms.key);
     this.diagnosis = new Diagnosis(terms.rules, terms.key);
     this.key = keyOf(terms);
+    this.#terms = terms;
     this.#layouts = layouts;
   }
 
@@ -68,8 +70,11 @@ export class Judge {
   }
 
   /** What lets the kernel find the plain updates of a layout as `compare` would. */
-  planOf(layout: number): ColumnPlan | undefined {
-    if (!this.#plans.has(layout)) this.#plans.set(layout, this.#cellDiffOf(layout)?.plan(this.comparer));
+  planOf(layout: number): UpdatePlan | undefined {
+    if (!this.#plans.has(layout)) {
+      const forRows = this.#cellDiffOf(layout)?.plan(this.comparer);
+      this.#plans.set(layout, forRows ?? memberPlan(this.#layouts.codec(layout).layout, this.#terms));
+    }
     return this.#plans.get(layout);
   }
 

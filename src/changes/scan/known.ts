@@ -1,41 +1,44 @@
-import { ABSENT, addressAt, DIGEST, digestText, FLAGS, MARKED } from '../../ledger/entries.ts';
+import type { Gathered } from '../../ledger/blocks.ts';
+import { ABSENT, ADDRESS_WORDS, copyAddress, DIGEST, digestText, FLAGS, MARKED } from '../../ledger/entries.ts';
 import { USER } from '../../ledger/key-table.ts';
-import type { Mark } from '../../ledger/marks.ts';
+import type { Mark, Marks } from '../../ledger/marks.ts';
 import { decodeVersion, type Stored } from '../../ledger/versions.ts';
 import type { Ground } from './ground.ts';
 
 /** What the ledger has on a key. */
 export interface Known {
-  /** The committed version, as it is stored. */
-  version: Buffer | undefined;
+  committed: Stored | null;
   /** Both are set only for a key that is flagged as marked. */
   mark: Mark | undefined;
   digest: string | undefined;
 }
 
-export function committedOf({ version }: Known): Stored | null {
-  return version ? decodeVersion(version, 0).after : null;
+/** The same for many keys, by their positions. */
+export interface KnownKeys {
+  versions: Gathered;
+  digests: ReadonlyMap<number, string>;
+  marks: Marks;
 }
 
-/** Reads up on the keys in these rows. Nothing comes back for -1, nor for a key that is new or was seen before. */
-export async function readKnown(ground: Ground, wanted: ArrayLike<number>): Promise<(Known | undefined)[]> {
+/** Undefined for a key that was not read up on. */
+export function knownAt({ versions, digests, marks }: KnownKeys, n: number): Known | undefined {
+  const [bytes, digest] = [versions.holders[n], digests.get(n)];
+  if (!bytes && digest === undefined) return undefined;
+  const committed = bytes ? decodeVersion(bytes, versions.spans[2 * n]!).after : null;
+  return { committed, mark: digest === undefined ? undefined : marks.get(digest), digest };
+}
+
+/** Reads up on the keys in these rows: not for -1, nor for a key that is new or was seen before. */
+export async function readKnown(ground: Ground, wanted: ArrayLike<number>): Promise<KnownKeys> {
   const { rows } = ground.table;
-  const known: (Known | undefined)[] = [];
-  const present: number[] = [];
-  const marked: Known[] = [];
+  const addresses = new Uint32Array(ADDRESS_WORDS * wanted.length);
+  const digests = new Map<number, string>();
   for (let n = 0; n < wanted.length; n++) {
     const row = wanted[n]!;
-    const flags = row < 0 || rows[row + USER] !== 0 ? ABSENT : rows[row + FLAGS]! & (ABSENT | MARKED);
-    const digest = flags & MARKED ? digestText(rows, row + DIGEST) : undefined;
-    known.push(flags === ABSENT ? undefined : { version: undefined, mark: undefined, digest });
-    if (flags & MARKED) marked.push(known[n]!);
-    if ((flags & ABSENT) === 0) present.push(n);
+    if (row < 0 || rows[row + USER] !== 0) continue;
+    if (rows[row + FLAGS]! & MARKED) digests.set(n, digestText(rows, row + DIGEST));
+    if ((rows[row + FLAGS]! & ABSENT) === 0) copyAddress(rows, row, addresses, ADDRESS_WORDS * n);
   }
-  const versions = await ground.versions.readBytes(present.map((n) => addressAt(rows, wanted[n]!)));
-  for (let at = 0; at < present.length; at++) known[present[at]!]!.version = versions[at];
-  if (marked.length > 0) {
-    const marks = await ground.readMarks(marked.map(({ digest }) => digest!));
-    for (const key of marked) key.mark = marks.get(key.digest!);
-  }
-  return known;
+  const versions = await ground.versions.gather(addresses);
+  return { versions, digests, marks: digests.size > 0 ? await ground.readMarks([...digests.values()]) : new Map() };
 }

@@ -1,8 +1,9 @@
 import { Wasm } from '../../core/wasm.ts';
+import type { Gathered } from '../../ledger/blocks.ts';
+import { copySpan } from '../../ledger/kernel.ts';
 import type { Packed } from '../../ledger/versions.ts';
-import type { ColumnPlan } from './column-plan.ts';
-import type { Known } from './known.ts';
 import { binary } from './pack-kernel.generated.ts';
+import type { UpdatePlan } from './update-plan.ts';
 
 /** The exports of kernel/pack/index.ts. */
 type Exports = Record<'configure' | 'pack', (...args: number[]) => void>;
@@ -21,6 +22,8 @@ const MOST_BYTES = 32 * 1024 * 1024;
 const USUAL_BYTES = 24 * 1024 * 1024;
 /** For a version's header and an ordinary note. */
 const BYTES_BESIDE_RECORDS = 128;
+/** The kernel's bound on the note of a document. */
+const LONGEST_NOTE = 64 * 1024;
 const SPARE = 48;
 
 /**
@@ -31,19 +34,12 @@ export class Packer {
   #wasm: Wasm<Exports> | undefined;
 
   /**
-   * An add of each miss that has no stored version, and an update of the others. Without `misses`, a delete of each.
+   * An add of each record that has no `stored` version, and an update of the others. Without `records`, a delete of each.
    * They are numbered from `firstIndex`, as if all were staged. The result is overwritten by the next call.
    */
-  pack(
-    known: readonly (Known | undefined)[],
-    firstIndex: number,
-    misses?: Records,
-    plan?: ColumnPlan,
-  ): Packed | undefined {
-    const count = misses?.count ?? known.length;
-    let storedBytes = 0;
-    for (let n = 0; n < known.length; n++) storedBytes += known[n]?.version?.length ?? 0;
-    const size = storedBytes + (misses?.bytes.length ?? 0);
+  pack(stored: Gathered | undefined, firstIndex: number, records?: Records, plan?: UpdatePlan): Packed | undefined {
+    const count = records?.count ?? stored!.holders.length;
+    const size = (stored?.size ?? 0) + (records?.bytes.length ?? 0);
     if (count < FEWEST_PACKED || size > MOST_BYTES) return undefined;
 
     let end = SPARE;
@@ -55,29 +51,43 @@ export class Packer {
     const planBytes = plan?.bytes.length ?? 0;
     const [planAt, cellsAt] = [area(planBytes), area(8 * (plan?.columns ?? 0) + 8)];
     const [spansAt, storedAt, endsAt] = [area(8 * count), area(4 * count), area(4 * count)];
-    const [textAt, versionsAt] = [area(misses?.bytes.length ?? 0), area(storedBytes)];
+    const [textAt, versionsAt] = [area(records?.bytes.length ?? 0), area(stored?.size ?? 0)];
     // The last version may start just before the limit.
     const noteRoom = count * BYTES_BESIDE_RECORDS;
-    const outAt = area(2 * size + noteRoom + planBytes + BYTES_BESIDE_RECORDS);
+    const outAt = area(2 * size + noteRoom + planBytes + LONGEST_NOTE + BYTES_BESIDE_RECORDS);
     this.#wasm ??= new Wasm<Exports>(binary, USUAL_BYTES);
     this.#wasm.reserve(end);
 
     const { exports, bytes } = this.#wasm;
-    const stored = new Uint32Array(bytes.buffer, storedAt, count).fill(0);
-    for (let n = 0, at = versionsAt; n < known.length; n++) {
-      const version = known[n]?.version;
-      if (!version) continue;
-      bytes.set(version, at);
-      stored[n] = at;
-      at += version.length;
-    }
+    const places = new Uint32Array(bytes.buffer, storedAt, count).fill(0);
+    if (stored) copyVersions(stored, bytes, versionsAt, places);
     if (plan) bytes.set(plan.bytes, planAt);
-    if (misses) {
-      bytes.set(misses.bytes, textAt);
-      new Uint32Array(bytes.buffer, spansAt).set(misses.spans);
+    if (records) {
+      bytes.set(records.bytes, textAt);
+      new Uint32Array(bytes.buffer, spansAt).set(records.spans);
     }
-    exports.configure(misses?.layout.number ?? 0, plan?.delimiter ?? 0, plan?.columns ?? 0, planAt, cellsAt);
-    exports.pack(textAt, misses ? spansAt : 0, storedAt, count, outAt, outAt + size + noteRoom, endsAt, firstIndex);
+    exports.configure(
+      records?.layout.number ?? 0,
+      plan?.delimiter ?? 0,
+      plan?.columns ?? 0,
+      plan ? planAt : 0,
+      cellsAt,
+    );
+    exports.pack(textAt, records ? spansAt : 0, storedAt, count, outAt, outAt + size + noteRoom, endsAt, firstIndex);
     return { bytes: bytes.subarray(outAt), ends: new Uint32Array(bytes.buffer, endsAt, count) };
+  }
+}
+
+/** Writes to `places` where each one that there is has gone. */
+function copyVersions({ holders, spans, slices }: Gathered, memory: Buffer, from: number, places: Uint32Array): void {
+  memory.set(slices, from);
+  for (let n = 0, at = from + slices.length; n < holders.length; n++) {
+    const bytes = holders[n];
+    if (bytes === slices) places[n] = from + spans[2 * n]!;
+    else if (bytes) {
+      copySpan({ bytes, start: spans[2 * n]!, end: spans[2 * n + 1]! }, memory, at);
+      places[n] = at;
+      at += spans[2 * n + 1]! - spans[2 * n]!;
+    }
   }
 }

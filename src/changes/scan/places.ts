@@ -13,7 +13,10 @@ interface Stretch {
   first: number;
   /** The number of its input's first record. */
   origin: number;
-  lines: Uint32Array;
+  firstLine: number;
+  lastLine: number;
+  /** Every record of the input has a place here, so where that will do, only the low bits of its line are kept. */
+  lines: Uint16Array | Uint32Array;
 }
 
 /** Numbers the records of all inputs from 1, so that one word can say where a key was seen. */
@@ -25,15 +28,19 @@ export class Places {
   add({ input, count, lines }: RawBatch): number {
     const first = this.#next;
     const last = this.#stretches.at(-1);
-    const goesOn = last?.input === input && (lines[0] ?? 0) >= (last.lines.at(-1) ?? 0);
-    this.#stretches.push({ input, first, origin: goesOn ? last.origin : first, lines: lines.slice(0, count) });
+    const own = lines.subarray(0, count);
+    const [firstLine = 0, lastLine = 0] = [own[0], own.at(-1)];
+    const origin = last?.input === input && firstLine >= last.lastLine ? last.origin : first;
+    const kept = lastLine - firstLine < 2 ** 16 ? new Uint16Array(own) : own.slice();
+    this.#stretches.push({ input, first, origin, firstLine, lastLine, lines: kept });
     this.#next += count;
     return first;
   }
 
   at(number: number): Place {
-    const { input, first, origin, lines } = this.#stretches.findLast((stretch) => stretch.first <= number)!;
-    const line = lines[number - first]!;
+    const { input, first, origin, firstLine, lines } = this.#stretches.findLast((stretch) => stretch.first <= number)!;
+    const kept = lines[number - first]!;
+    const line = lines instanceof Uint16Array ? firstLine + ((kept - firstLine) & 0xffff) : kept;
     return { input, ...(line > 0 ? { line } : {}), record: number - origin + 1 };
   }
 }

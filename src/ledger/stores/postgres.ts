@@ -1,15 +1,19 @@
 import { createHash } from 'node:crypto';
-import type { Pool, PoolClient, QueryResult } from 'pg';
+import type { FieldDef, Pool, PoolClient, QueryResult } from 'pg';
 import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
 import { loadOptional } from '../../core/optional.ts';
 import { damaged } from '../damage.ts';
+import { ADDRESS_WORDS } from '../entries.ts';
 import { MIGRATIONS, migrate, noLedger, readFormat } from '../schema.ts';
-import type { Slice, Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import type { Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import { copyRows } from './postgres-copy.ts';
 import { insertStatement, WriteQueue } from './write-queue.ts';
 
 const BIGINT = 20;
 const NUMERIC = 1700;
 const ROWS_PER_INSERT = 256;
+/** Fewer rows are read sooner by a prepared statement. */
+const WORTH_A_COPY = 32;
 /** A process that freezes inside a transaction loses its locks after this long. */
 const IDLE_SECONDS = 30;
 
@@ -27,6 +31,7 @@ function hashOf(text: string): Buffer {
   return createHash('sha256').update(text).digest();
 }
 
+const described = new Map<string, FieldDef[]>();
 const prepared = new Map<string, { name: string; text: string }>();
 
 function statementFor(sql: string): { name: string; text: string } {
@@ -73,14 +78,27 @@ class PostgresSql implements Sql {
     return values.length === 0 ? [] : (await this.#query(sql, [...params, values])).rows;
   }
 
-  async slices(collection: number, slices: readonly Slice[]): Promise<(Buffer | undefined)[]> {
-    if (slices.length === 0) return [];
-    const { rows } = await this.#query(
-      `SELECT (SELECT substring(data FROM s.start + 1 FOR s.length) FROM blocks WHERE collection = ? AND id = s.block)
-       AS data FROM unnest(?::bigint[], ?::int[], ?::int[]) WITH ORDINALITY s (block, start, length, n) ORDER BY s.n`,
-      [collection, slices.map((s) => s.block), slices.map((s) => s.offset), slices.map((s) => s.length)],
+  async allInBulk<Row>(sql: string, params: readonly number[], values?: readonly number[]): Promise<Row[]> {
+    if (values && values.length < WORTH_A_COPY) return this.allIn(sql, params, values);
+    // COPY takes no parameters. These are all numbers.
+    const literals = [...params, values?.join()];
+    const query = sql.replaceAll('?', () => String(literals.shift()));
+    if (!described.has(sql)) described.set(sql, (await this.#query(`SELECT * FROM (${query}) q LIMIT 0`, [])).fields);
+    return copyRows<Row>(this.#client, query, described.get(sql)!).catch((cause) =>
+      Promise.reject(storeError(cause, this.#location)),
     );
-    return rows.map((row) => row.data ?? undefined);
+  }
+
+  async slices(collection: number, addresses: Uint32Array): Promise<Buffer> {
+    const column = (word: number): string => `{${addresses.filter((_, at) => at % ADDRESS_WORDS === word)}}`;
+    const { rows } = await this.#query(
+      `SELECT string_agg(
+         (SELECT substring(data FROM s.start + 1 FOR s.length) FROM blocks WHERE collection = ? AND id = s.block), ''
+         ORDER BY s.n) AS bytes
+       FROM unnest(?::bigint[], ?::int[], ?::int[]) WITH ORDINALITY s (block, start, length, n)`,
+      [collection, column(0), column(1), column(2)],
+    );
+    return rows[0].bytes ?? Buffer.alloc(0);
   }
 
   async #query(sql: string, values: unknown[]): Promise<QueryResult> {

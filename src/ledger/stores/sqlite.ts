@@ -5,8 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type Database from 'better-sqlite3';
 import { codeOf, DeltamarkError, messageOf } from '../../core/errors.ts';
 import { damaged } from '../damage.ts';
+import { ADDRESS_WORDS } from '../entries.ts';
 import { MIGRATIONS, migrate, noLedger, notALedger, readFormat } from '../schema.ts';
-import type { Slice, Sql, SqlValue, Store, WriteOptions } from '../store.ts';
+import type { Sql, SqlValue, Store, WriteOptions } from '../store.ts';
 import { Checkpointer } from './checkpointer.ts';
 import { insertStatement, WriteQueue } from './write-queue.ts';
 
@@ -15,11 +16,12 @@ const BUSY_MILLISECONDS = 120_000;
 const USUAL_LOG_PAGES = 1000;
 /** Beside a checkpointer, the writer lets the log reach 56 MB before it copies what is left and starts it afresh. */
 const LONG_LOG_PAGES = 3584;
-const SMALL_SLICE_BYTES = 1024;
-/** Takes a JSON array of numbers, each a block's id followed by 14 bits of position and 14 of length. */
+/** Takes a JSON array of numbers, each a block's distance from the first, then 14 bits of position and 14 of length. */
 const JOINED_SLICES = `
-  SELECT CAST(group_concat(substr(data, s.value >> 14 & 16383, s.value & 16383), '' ORDER BY s.key) AS BLOB)
-  FROM json_each(?) s CROSS JOIN blocks b ON b.collection = ? AND b.id = s.value >> 28`;
+  SELECT CAST(group_concat(substr(data, s.value >> 14 & 16383, s.value & 16383), '' ORDER BY s.key) AS BLOB) AS bytes
+  FROM json_each(?) s CROSS JOIN blocks b ON b.collection = ? AND b.id = ? + (s.value >> 28)`;
+/** What a double has room for. */
+const MOST_DISTANCE = 2 ** 25;
 
 // `require` spares the scan for named exports that `import` makes of a CommonJS package.
 const require = createRequire(import.meta.url);
@@ -76,27 +78,25 @@ class SqliteSql implements Sql {
     return this.#use(sql, (statement) => values.flatMap((value) => statement.all(...params, value) as Row[]));
   }
 
-  async slices(collection: number, slices: readonly Slice[]): Promise<(Buffer | undefined)[]> {
-    const size = slices.reduce((sum, { length }) => sum + length, 0);
-    const joined = size < slices.length * SMALL_SLICE_BYTES ? await this.#joined(collection, slices) : undefined;
-    if (joined?.length === size) {
-      let end = 0;
-      return slices.map(({ length }) => {
-        end += length;
-        return joined.subarray(end - length, end);
-      });
-    }
-    return this.#use('SELECT substr(data, ?, ?) FROM blocks WHERE collection = ? AND id = ?', (statement) => {
-      statement.pluck();
-      return slices.map(({ block, offset, length }) => statement.get(offset + 1, length, collection, block) as Buffer);
-    });
+  allInBulk<Row>(sql: string, params: readonly number[], values?: readonly number[]): Promise<Row[]> {
+    return values ? this.allIn(sql, params, values) : this.all(sql, ...params);
   }
 
-  /** All in one buffer, which is short if one is missing. That takes two thirds of the time of a buffer for each. */
-  async #joined(collection: number, slices: readonly Slice[]): Promise<Buffer | null> {
-    if (slices.some(({ block, offset, length }) => block >= 2 ** 25 || offset + length >= 2 ** 14)) return null;
-    const list = slices.map(({ block, offset, length }) => block * 2 ** 28 + (offset + 1) * 2 ** 14 + length);
-    return this.#use(JOINED_SLICES, (statement) => statement.pluck().get(JSON.stringify(list), collection) as Buffer);
+  async slices(collection: number, addresses: Uint32Array): Promise<Buffer> {
+    const pieces: Buffer[] = [];
+    for (let at = 0; at < addresses.length; ) {
+      const [first, list]: [number, number[]] = [addresses[at]!, []];
+      for (; at < addresses.length && addresses[at]! - first < MOST_DISTANCE; at += ADDRESS_WORDS)
+        list.push((addresses[at]! - first) * 2 ** 28 + (addresses[at + 1]! + 1) * 2 ** 14 + addresses[at + 2]!);
+      const { bytes } = (await this.get<{ bytes: Buffer | null }>(
+        JOINED_SLICES,
+        JSON.stringify(list),
+        collection,
+        first,
+      ))!;
+      if (bytes) pieces.push(bytes);
+    }
+    return pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces);
   }
 
   async #use<T>(sql: string, use: (statement: Database.Statement) => T): Promise<T> {

@@ -1,5 +1,6 @@
 import { describe } from 'vitest';
 import { backupContract } from './backup.ts';
+import { bulkContract } from './bulk.ts';
 import { careContract } from './care.ts';
 import { changeFilterContract } from './change-filter.ts';
 import { deliveryContract } from './delivery.ts';
@@ -17,6 +18,7 @@ export function ledgerContract(test) {
   describe('delivering changes', () => deliveryContract(test));
   describe('the life of a run', () => lifeOfARunContract(test));
   describe('filtering items', () => changeFilterContract(test));
+  describe('large amounts', () => bulkContract(test));
   describe('history and resending', () => historyContract(test));
   describe('export and import', () => backupContract(test));
   describe('care of the ledger', () => careContract(test));

@@ -1,7 +1,10 @@
 import type { ColumnKind } from '../../core/compare.ts';
+import { memberFormOf } from '../../formats/member-form.ts';
+import type { Layout } from '../../formats/source.ts';
+import type { Terms } from '../terms.ts';
 
-/** How the kernel is to compare the rows of one delimited layout. kernel/pack/index.ts describes the bytes. */
-export interface ColumnPlan {
+/** How the kernel is to compare the records of one layout. kernel/pack/notes.ts describes the bytes. */
+export interface UpdatePlan {
   readonly delimiter: number;
   readonly columns: number;
   readonly bytes: Buffer;
@@ -15,7 +18,7 @@ export function columnPlan(
   delimiter: number,
   order: readonly number[],
   kinds: readonly ColumnKind[],
-): ColumnPlan {
+): UpdatePlan {
   const names = order.map((column) => Buffer.from(`${JSON.stringify(columns[column])},`));
   let end = 16 * order.length;
   const steps = order.flatMap((column, n) => {
@@ -24,4 +27,10 @@ export function columnPlan(
   });
   const bytes = Buffer.concat([new Uint8Array(Uint32Array.from(steps).buffer), ...names]);
   return { delimiter, columns: columns.length, bytes };
+}
+
+/** For JSON and XML, unless a rule could bear on them. */
+export function memberPlan(layout: Layout, { key, rules: { exact, ...rules } }: Terms): UpdatePlan | undefined {
+  const bytes = Object.keys(rules).length === 0 ? memberFormOf(layout, key) : undefined;
+  return bytes && { delimiter: 0, columns: 0, bytes };
 }

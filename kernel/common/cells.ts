@@ -1,6 +1,6 @@
 // Finds the cells of a delimited record without decoding them. Reads and writes up to 31 bytes past a range.
+import { BACKSLASH, copy, QUOTE, SPACE, sameBytes } from './bytes';
 
-const QUOTE: u8 = 0x22;
 const HAS_QUOTE: i32 = -1;
 
 /** The first `byte` in [at, end), or `end`. */
@@ -67,38 +67,41 @@ export function joinCells(cells: usize, picked: usize, count: usize, delimiter: 
   let to = out;
   for (let i: usize = 0; i < count; i++) {
     const cell = cells + <usize>load<u32>(picked + i * 4) * 4;
-    const from: usize = load<u32>(cell);
-    const length: usize = <usize>load<u32>(cell, 4) - 1 - from;
-    for (let done: usize = 0; done < length; done += 16) v128.store(to + done, v128.load(from + done));
-    store<u8>(to + length, delimiter);
-    to += length + 1;
+    to = inline.always(copy(load<u32>(cell), inline.always(endOf(cell)), to));
+    store<u8>(to++, delimiter);
   }
   return to - 1 - out;
 }
 
-/**
- * Writes the encoded key that the cells in `picked` make, and returns its length. Returns 0 unless every part is
- * printable ASCII without quotes or surrounding space, which no rule of comparison alters, and one is not empty.
- */
+/** Writes the encoded key that the cells in `picked` make, and returns its length. 0 if a part is not plain, or all are empty. */
 export function encodePlainKey(cells: usize, picked: usize, count: usize, out: usize): usize {
   let to = out;
   for (let i: usize = 0; i < count; i++) {
-    const cell = cells + <usize>load<u32>(picked + i * 4) * 4;
-    let from: usize = load<u32>(cell);
-    let end: usize = load<u32>(cell, 4) - 1;
-    if (from < end && load<u8>(from) === QUOTE) {
-      from++;
-      end--;
-    }
-    if (from < end && (load<u8>(from) === 0x20 || load<u8>(end - 1) === 0x20)) return 0;
-    for (; from < end; from++) {
-      const byte = load<u8>(from);
-      if (byte < 0x20 || byte > 0x7e || byte === QUOTE) return 0;
-      store<u8>(to++, byte);
-    }
+    to = inline.always(copyPlainCell(cells + <usize>load<u32>(picked + i * 4) * 4, to));
+    if (to === 0) return 0;
     store<u8>(to++, 0xff);
   }
   return to - out === count ? 0 : to - 1 - out;
+}
+
+/**
+ * Copies a cell's text, and returns where it ends. Returns 0 unless it is printable ASCII without quotes, backslashes or
+ * surrounding space, which neither a rule of comparison nor JSON alters.
+ */
+export function copyPlainCell(cell: usize, to: usize): usize {
+  let from: usize = load<u32>(cell);
+  let end = inline.always(endOf(cell));
+  if (from < end && load<u8>(from) === QUOTE) {
+    from++;
+    end--;
+  }
+  if (from < end && (load<u8>(from) === SPACE || load<u8>(end - 1) === SPACE)) return 0;
+  for (; from < end; from++) {
+    const byte = load<u8>(from);
+    if (byte < SPACE || byte > 0x7e || byte === QUOTE || byte === BACKSLASH) return 0;
+    store<u8>(to++, byte);
+  }
+  return to;
 }
 
 /** Where the cell that `cell` points at ends. */
@@ -107,25 +110,14 @@ function endOf(cell: usize): usize {
 }
 
 export function sameCell(one: usize, other: usize): bool {
-  const a: usize = load<u32>(one);
-  const b: usize = load<u32>(other);
-  const length = inline.always(endOf(one)) - a;
-  if (length !== inline.always(endOf(other)) - b) return false;
-  for (let done: usize = 0; done < length; done += 16) {
-    const differing = i8x16.bitmask(i8x16.ne(v128.load(a + done), v128.load(b + done)));
-    if (differing !== 0) return done + ctz<i32>(differing) >= length;
-  }
-  return true;
+  return inline.always(sameBytes(load<u32>(one), endOf(one), load<u32>(other), endOf(other)));
 }
 
 /** Writes a cell's text without its quoting, and returns where that ends. */
 export function unquote(cell: usize, out: usize): usize {
   let from: usize = load<u32>(cell);
   const end = inline.always(endOf(cell));
-  if (from === end || load<u8>(from) !== QUOTE) {
-    for (let done: usize = 0; from + done < end; done += 16) v128.store(out + done, v128.load(from + done));
-    return out + end - from;
-  }
+  if (from === end || load<u8>(from) !== QUOTE) return copy(from, end, out);
   for (from++; from < end - 1; from++) {
     if (load<u8>(from) === QUOTE) from++;
     store<u8>(out++, load<u8>(from));

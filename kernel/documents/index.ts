@@ -1,0 +1,81 @@
+// Finds the top-level members of JSON and XML records without parsing them. Reads up to 31 bytes past a record.
+// A member form, which src/formats/member-form.ts makes, says which syntax they have and which members are the key.
+import { copy } from '../common/bytes';
+import { listJson } from './json';
+import {
+  isNamed,
+  kindOf,
+  listEnd,
+  MEMBER_BYTES,
+  MOST_MEMBERS,
+  NUMBER,
+  startList,
+  TEXT,
+  valueEndOf,
+  valueStartOf,
+} from './members';
+import { readUpTo, skipSpace } from './reading';
+import { listXml } from './xml';
+
+/** A double keeps so many. */
+const SAFE_DIGITS: usize = 15;
+
+let form: usize = 0;
+export let isXml = false;
+export let keyMembers: usize = 0;
+/** Room for the members of two records. */
+export let firstList: usize = 0;
+export let secondList: usize = 0;
+
+export function useMemberForm(at: usize): void {
+  form = at;
+  isXml = load<u32>(at) !== 0;
+  keyMembers = load<u32>(at, 4);
+  firstList = nameOfPart(keyMembers);
+  secondList = firstList + MEMBER_BYTES * MOST_MEMBERS;
+}
+
+/** A name ends where the next starts. */
+function nameOfPart(part: usize): usize {
+  return form + load<u32>(form + 4 * part, 8);
+}
+
+/** Returns where the list ends, or 0 unless the record is well formed, has members, and no two of them share a name. */
+export function listMembers(at: usize, end: usize, list: usize): usize {
+  readUpTo(end);
+  startList(list);
+  at = isXml ? listXml(at) : listJson(at);
+  return at !== 0 && skipSpace(at) === end && listEnd > list ? listEnd : 0;
+}
+
+export function isKey(member: usize): bool {
+  for (let part: usize = 0; part < keyMembers; part++) {
+    if (isNamed(member, nameOfPart(part), nameOfPart(part + 1))) return true;
+  }
+  return false;
+}
+
+/** The member of the first list that is this part of the key. 0 unless its value is the very text that keys match by. */
+export function keyMember(part: usize): usize {
+  for (let member = firstList; member < listEnd; member += MEMBER_BYTES) {
+    if (!inline.always(isNamed(member, nameOfPart(part), nameOfPart(part + 1)))) continue;
+    const length = valueEndOf(member) - valueStartOf(member);
+    if (kindOf(member) !== NUMBER) return kindOf(member) <= TEXT && length > 0 ? member : 0;
+    for (let at = valueStartOf(member); at < valueEndOf(member); at++) if (<u32>load<u8>(at) - 0x30 > 9) return 0;
+    return length <= SAFE_DIGITS ? member : 0;
+  }
+  return 0;
+}
+
+/** Writes the record's encoded key and returns its length, or 0 to leave the record to the parser. */
+export function encodeMemberKey(at: usize, end: usize, out: usize): usize {
+  if (listMembers(at, end, firstList) === 0) return 0;
+  let to = out;
+  for (let part: usize = 0; part < keyMembers; part++) {
+    const member = keyMember(part);
+    if (member === 0) return 0;
+    to = copy(valueStartOf(member), valueEndOf(member), to);
+    store<u8>(to++, 0xff);
+  }
+  return to - 1 - out;
+}

@@ -1,0 +1,54 @@
+// Amounts at which the ledger takes other ways: packing in the kernel, folding into pages, and reading in bulk.
+import { expect } from 'vitest';
+import { file, pass, rejection, sync } from '../support/runs.ts';
+
+const times = (count, make) => Array.from({ length: count }, (_, n) => make(n));
+
+export function bulkContract(test) {
+  test('scattered and dense changes among many rows each come with their own old record', async ({ ledger, world }) => {
+    const filler = 'x'.repeat(900);
+    const day = (valueAt) =>
+      file('wide.csv', `id,v,filler\n${times(20_000, (n) => `${n},${valueAt(n)},${filler}\n`).join('')}`);
+    const days = [(n) => `a${n}`, (n) => (n % 8 === 0 ? `b${n}` : `a${n}`), (n) => `c${n}`];
+    await sync(ledger, day(days[0]));
+    for (const [older, newer] of [days.slice(0, 2), days.slice(1)]) {
+      const { changes } = await sync(await world.open(), day(newer));
+      const expected = times(20_000, (n) => `${n}: ${older(n)} ${newer(n)}`).filter((_, n) => older(n) !== newer(n));
+      expect(changes.map(({ key, before, after }) => `${key.id}: ${before.v} ${after.v}`)).toEqual(expected);
+    }
+    await ledger.compact();
+    expect((await sync(await world.open(), day(days[2]))).changes).toEqual([]);
+    expect(await ledger.check()).toMatchObject({ records: 20_000, damage: [] });
+  });
+
+  test('many items are told apart whatever script their keys and values are in', async ({ ledger, world }) => {
+    const texts = ['plain', 'Zoë', '東京', '😀', 'lone \ud800', '"\\\n'];
+    const all = (edit) =>
+      times(20_000, (n) => ({ key: `${texts[n % 6]}${n}`, value: { text: texts[(n + edit(n)) % 6] } }));
+    const [older, newer] = [all(() => 0), all((n) => (n % 7 === 0 ? 1 : 0))];
+    expect(await pass(ledger, older)).toHaveLength(20_000);
+    expect(await pass(await world.open(), newer)).toEqual(newer.filter((_, n) => n % 7 === 0));
+    expect(await pass(ledger, newer.slice(0, 20))).toEqual([]);
+    expect(await ledger.check()).toMatchObject({ records: 20_000, damage: [] });
+  });
+
+  test('large items are staged a few at a time, and a conflict between distant ones is still found', async ({
+    ledger,
+  }) => {
+    const large = times(150, (key) => ({ key, value: `${key}`.padEnd(70_000, '.') }));
+    const conflict = await rejection(pass(ledger, [...large, { key: 0, value: 'other' }]));
+    expect(conflict).toMatchObject({ code: 'DUPLICATE_KEY' });
+    expect((await pass(ledger, [...large, large[0]])).map(({ key }) => key)).toEqual(times(150, (key) => key));
+    expect(await pass(ledger, large)).toHaveLength(0);
+    expect((await ledger.check()).damage).toEqual([]);
+  });
+
+  test.for([10, 70_000])(
+    'a repeated key is placed on its lines, with %i lines in a field between',
+    async (gap, { ledger }) => {
+      const rows = [...times(66_000, (n) => `k${n},`), `long,"${'\n'.repeat(gap)}"`, 'twice,1', 'twice,2'];
+      const { message } = await rejection(sync(ledger, file('tall.csv', `id,v\n${rows.join('\n')}\n`)));
+      expect(message.match(/line \d+/g)).toEqual([`line ${66_003 + gap}`, `line ${66_004 + gap}`]);
+    },
+  );
+}
