@@ -2,7 +2,10 @@
 
 export const SPACE: u8 = 0x20;
 export const QUOTE: u8 = 0x22;
+export const COMMA: u8 = 0x2c;
+export const COLON: u8 = 0x3a;
 export const BACKSLASH: u8 = 0x5c;
+export const OPEN_BRACE: u8 = 0x7b;
 
 export function copy(from: usize, end: usize, to: usize): usize {
   for (let done: usize = 0; from + done < end; done += 16) v128.store(to + done, v128.load(from + done));

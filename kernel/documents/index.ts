@@ -22,7 +22,7 @@ const SAFE_DIGITS: usize = 15;
 
 let form: usize = 0;
 export let isXml = false;
-export let keyMembers: usize = 0;
+export let keyParts: usize = 0;
 /** Room for the members of two records. */
 export let firstList: usize = 0;
 export let secondList: usize = 0;
@@ -30,8 +30,8 @@ export let secondList: usize = 0;
 export function useMemberForm(at: usize): void {
   form = at;
   isXml = load<u32>(at) !== 0;
-  keyMembers = load<u32>(at, 4);
-  firstList = nameOfPart(keyMembers);
+  keyParts = load<u32>(at, 4);
+  firstList = nameOfPart(keyParts);
   secondList = firstList + MEMBER_BYTES * MOST_MEMBERS;
 }
 
@@ -49,13 +49,13 @@ export function listMembers(at: usize, end: usize, list: usize): usize {
 }
 
 export function isKey(member: usize): bool {
-  for (let part: usize = 0; part < keyMembers; part++) {
+  for (let part: usize = 0; part < keyParts; part++) {
     if (isNamed(member, nameOfPart(part), nameOfPart(part + 1))) return true;
   }
   return false;
 }
 
-/** The member of the first list that is this part of the key. 0 unless its value is the very text that keys match by. */
+/** The member that is this part of the key, once `firstList` was the last to be made. 0 unless its value is the very text that keys match by. */
 export function keyMember(part: usize): usize {
   for (let member = firstList; member < listEnd; member += MEMBER_BYTES) {
     if (!inline.always(isNamed(member, nameOfPart(part), nameOfPart(part + 1)))) continue;
@@ -71,7 +71,7 @@ export function keyMember(part: usize): usize {
 export function encodeMemberKey(at: usize, end: usize, out: usize): usize {
   if (listMembers(at, end, firstList) === 0) return 0;
   let to = out;
-  for (let part: usize = 0; part < keyMembers; part++) {
+  for (let part: usize = 0; part < keyParts; part++) {
     const member = keyMember(part);
     if (member === 0) return 0;
     to = copy(valueStartOf(member), valueEndOf(member), to);

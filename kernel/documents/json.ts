@@ -1,15 +1,12 @@
 // Checks a JSON object as a parser would, and lists its members. Each function returns where its part ends, or 0.
-import { BACKSLASH, plainLength, QUOTE, SPACE } from '../common/bytes';
+import { BACKSLASH, COLON, COMMA, OPEN_BRACE, plainLength, QUOTE, SPACE } from '../common/bytes';
 import { addMember, LITERAL, NUMBER, OTHER, TEXT } from './members';
 import { byteAt, limit, skipSpace } from './reading';
 
-const COMMA: u8 = 0x2c;
 const MINUS: u8 = 0x2d;
 const POINT: u8 = 0x2e;
 const ZERO: u8 = 0x30;
-const COLON: u8 = 0x3a;
 const OPEN_BRACKET: u8 = 0x5b;
-const OPEN_BRACE: u8 = 0x7b;
 /** From an opening bracket or brace to its partner. */
 const TO_CLOSER: u8 = 2;
 const MOST_LEVELS = 64;

@@ -98,5 +98,7 @@ function cellsDifferPlainly(one: usize, other: usize): bool {
 /** They are of one kind, and their bytes differ. */
 function membersDifferPlainly(one: usize, other: usize): bool {
   if (kindOf(one) === LITERAL) return true;
-  return kindOf(one) !== OTHER && differPlainly(valueStartOf(one), valueEndOf(one), valueStartOf(other), valueEndOf(other));
+  return (
+    kindOf(one) !== OTHER && differPlainly(valueStartOf(one), valueEndOf(one), valueStartOf(other), valueEndOf(other))
+  );
 }

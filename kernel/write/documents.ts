@@ -1,12 +1,9 @@
 // Each function writes the JSON or XML record [from, end) as JSON, and returns where it stopped, or 0 to leave it to the parser.
-import { BACKSLASH, copy, plainLength, QUOTE, SPACE } from '../common/bytes';
-import { firstList, keyMember, keyMembers, listMembers } from '../documents';
+import { BACKSLASH, COLON, COMMA, copy, OPEN_BRACE, plainLength, QUOTE, SPACE } from '../common/bytes';
+import { firstList, keyMember, keyParts, listMembers } from '../documents';
 import { kindOf, MEMBER_BYTES, NUMBER, valueEndOf, valueStartOf, writeName } from '../documents/members';
 import { writePiece } from './form';
 
-const COMMA: u8 = 0x2c;
-const COLON: u8 = 0x3a;
-const OPEN_BRACE: u8 = 0x7b;
 const CLOSE_BRACE: u8 = 0x7d;
 
 /** For JSON that is known to be well formed. Leaves out the space between tokens, and nothing else, so that numbers keep their spelling. */
@@ -39,7 +36,7 @@ export function elementAsJson(from: usize, end: usize, to: usize): usize {
 
 export function memberKeyAsJson(from: usize, end: usize, to: usize): usize {
   if (listMembers(from, end, firstList) === 0) return 0;
-  for (let part: usize = 0; part < keyMembers; part++) {
+  for (let part: usize = 0; part < keyParts; part++) {
     const member = keyMember(part);
     if (member === 0) return 0;
     to = writeMember(member, part === 0, to);

@@ -166,11 +166,11 @@ export class LedgerRun implements EngineRun {
     collection: string,
     items: Iterable<I> | AsyncIterable<I>,
     options: FilterOptions,
-    atOnce: boolean,
+    asOne: boolean,
   ): AsyncGenerator<I[]> {
     const ref = this.#refTo(collection);
     const { filter } = await import('./items/filter.ts');
-    yield* filter(this.#activation, ref, items, { ...options, dryRun: this.#dry || options.dryRun, atOnce });
+    yield* filter(this.#activation, ref, items, { ...options, dryRun: this.#dry || options.dryRun, asOne });
   }
 
   /** Up to date. A part whose changes were handed out here keeps its handle, so that their summary follows. */

@@ -86,11 +86,13 @@ export function blocksOf(store: Store, { id, seq }: Pick<Collection, 'id' | 'seq
       const count = slices.length / ADDRESS_WORDS;
       if (store.kind === 'sqlite' || count < WORTH_TWO_CONNECTIONS) return read(whole, slices);
       const half = ADDRESS_WORDS * (count >> 1);
-      const [first, second] = await Promise.all([
+      const [first, second] = await Promise.allSettled([
         read(whole, slices.subarray(0, half)),
         read([], slices.subarray(half)),
       ]);
-      return { whole: first.whole, slices: Buffer.concat([first.slices, second.slices]) };
+      // The server may have no second connection to spare.
+      if (first.status === 'rejected' || second.status === 'rejected') return read(whole, slices);
+      return { whole: first.value.whole, slices: Buffer.concat([first.value.slices, second.value.slices]) };
     },
   };
 }

@@ -1,6 +1,7 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
+import { openStore } from '../../src/app/open-ledger.ts';
 import { openLedger } from '../../src/index.ts';
 import { sqliteFiles } from './support/ledger-test.ts';
 import { numbered, rejection, sent, sync } from './support/runs.ts';
@@ -28,6 +29,16 @@ test('a closed ledger is one file, and a copy of it is the same ledger', async (
   expect(existsSync(`${path}-wal`)).toBe(false);
   writeFileSync(copy, readFileSync(path));
   expect(await using(copy, (ledger) => sent(ledger, numbered(4)))).toEqual(['add k4']);
+});
+
+test('a durable write that changes nothing still commits, since that flushes the writes before it', async () => {
+  const path = newFile();
+  const store = await openStore(path, true);
+  await store.write({ lock: 'runs', durable: false }, (sql) => sql.run('CREATE TABLE scratch (n)'));
+  const logBytes = statSync(`${path}-wal`).size;
+  await store.write({ lock: 'runs' }, async () => {});
+  expect(statSync(`${path}-wal`).size).toBeGreaterThan(logBytes);
+  await store.close();
 });
 
 test('a run large enough for a second thread also leaves one sound file', async () => {

@@ -1,10 +1,11 @@
 import { afterAll, describe, expect } from 'vitest';
 import { openStore } from '../../src/app/open-ledger.ts';
+import { openLedger } from '../../src/index.ts';
 import { backupContract } from '../engine/contract/backup.ts';
 import { ledgerContract } from '../engine/contract/index.ts';
 import { simulate } from '../engine/simulation/simulation.ts';
 import { ledgerTest, sqliteFiles } from '../engine/support/ledger-test.ts';
-import { extract, find, items, pass, rejection, sent, sync } from '../engine/support/runs.ts';
+import { extract, find, items, numbered, pass, rejection, sent, sync } from '../engine/support/runs.ts';
 import { startPostgres } from './servers/postgres.mjs';
 
 const postgres = await startPostgres({ settings: { fsync: 'off' } });
@@ -33,6 +34,20 @@ test('the ledger keeps to a schema of its own', async () => {
     { schemaname: 'public', count: 1 },
   ]);
   expect(await rejection(openStore(`${url}?schema=public`, true))).toMatchObject({ code: 'STORE_UNAVAILABLE' });
+});
+
+test('a large run needs only one connection, and leaves no timer of a query_timeout behind', async () => {
+  await postgres.query('CREATE ROLE frugal LOGIN CONNECTION LIMIT 1');
+  await postgres.query('CREATE DATABASE frugal OWNER frugal');
+  const store = `postgres://frugal@127.0.0.1:${postgres.port}/frugal?query_timeout=600000`;
+  const day = (v) => numbered(20_000, (n) => ({ v: n % 8 === 0 ? v : 'same', filler: 'x'.repeat(900) }));
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+  const before = timers();
+  const ledger = await openLedger({ store });
+  await sync(ledger, day('old'));
+  expect((await sync(ledger, day('new'))).summary.updated).toBe(2500);
+  await ledger.close();
+  expect(timers()).toBeLessThanOrEqual(before);
 });
 
 test('an error names the store without its password', async () => {

@@ -15,14 +15,14 @@ import { type Passed, sift } from './sift.ts';
 import { ItemStager } from './stage-items.ts';
 
 /**
- * Yields the changed items, a chunk at a time, each once it is staged. With `atOnce`, the whole input is checked before any
+ * Yields the changed items, a chunk at a time, each once it is staged. With `asOne`, the whole input is checked before any
  * of it is staged, and the caller hands nothing on before the end.
  */
 export async function* filter<I extends Item>(
   activation: Activation,
   ref: CollectionRef,
   items: Iterable<I> | AsyncIterable<I>,
-  options: FilterOptions & { atOnce: boolean },
+  options: FilterOptions & { asOne: boolean },
 ): AsyncGenerator<I[]> {
   const intake = new Intake(activation.context, options.ignorePropertyOrder === true);
   if (Array.isArray(items)) intake.expect(items.length);
@@ -36,7 +36,7 @@ export async function* filter<I extends Item>(
   const waiting: Chunk<I>[] = [];
   for await (const some of chunksOf(items)) {
     for (const chunk of intake.take(some)) {
-      if (!options.atOnce) yield await pass(chunk, true);
+      if (!options.asOne) yield await pass(chunk, true);
       else if (chunk.firsts.length > 0) waiting.push(chunk);
     }
   }

@@ -31,7 +31,7 @@ const packer = new Packer();
 
 /** Stages the items of one input that passed. A key has at most one uncommitted value in a part: the latest. */
 export class ItemStager {
-  #staged = 0;
+  #fromInput = 0;
 
   async stage(
     writing: Writing,
@@ -43,8 +43,8 @@ export class ItemStager {
     const { sql, collection, host } = writing;
     const log = await writing.logOf(part);
     // An input has each key once, so only what another one staged can be out already.
-    const due: readonly Due[] = log.total === this.#staged ? passed : await notYetOut(sql, log, chunk, passed);
-    this.#staged += due.length;
+    const due: readonly Due[] = log.total === this.#fromInput ? passed : await notYetOut(sql, log, chunk, passed);
+    this.#fromInput += due.length;
     const blocks = new BlockWriter(collection.nextBlock);
     const entries = writeVersions(blocks, log.total, chunk, due, doubts);
     const replaced: number[] = [];

@@ -22,8 +22,8 @@ const MOST_BYTES = 32 * 1024 * 1024;
 const USUAL_BYTES = 24 * 1024 * 1024;
 /** For a version's header and an ordinary note. */
 const BYTES_BESIDE_RECORDS = 128;
-/** The kernel's bound on the note of a document. */
-const LONGEST_NOTE = 64 * 1024;
+/** As kernel/pack/notes.ts has it. A note is no longer. */
+const LONGEST_DOCUMENT = 64 * 1024;
 const SPARE = 48;
 
 /**
@@ -54,7 +54,7 @@ export class Packer {
     const [textAt, versionsAt] = [area(records?.bytes.length ?? 0), area(stored?.size ?? 0)];
     // The last version may start just before the limit.
     const noteRoom = count * BYTES_BESIDE_RECORDS;
-    const outAt = area(2 * size + noteRoom + planBytes + LONGEST_NOTE + BYTES_BESIDE_RECORDS);
+    const outAt = area(2 * size + noteRoom + planBytes + LONGEST_DOCUMENT + BYTES_BESIDE_RECORDS);
     this.#wasm ??= new Wasm<Exports>(binary, USUAL_BYTES);
     this.#wasm.reserve(end);
 

@@ -14,13 +14,13 @@ export class NoisyFields {
   readonly #paths = new Map<string, { field: string; count: number }>();
   #sampled = 0;
 
-  /** Learns where inside a field its noise is. */
-  sample(differences: readonly Difference[]): void {
-    this.#sampled++;
+  /** Learns where inside a field its noise is, from `count` updates with these differences. */
+  sample(differences: readonly Pick<Difference, 'field' | 'path'>[], count = 1): void {
+    this.#sampled += count;
     for (const { field, path } of differences) {
       const known = this.#paths.get(path);
-      if (known) known.count++;
-      else if (this.#paths.size < MOST_PATHS) this.#paths.set(path, { field, count: 1 });
+      if (known) known.count += count;
+      else if (this.#paths.size < MOST_PATHS) this.#paths.set(path, { field, count });
     }
   }
 

@@ -7,10 +7,26 @@ import type { FieldDef, PoolClient, Submittable } from 'pg';
 const HEADER_BYTES = 19;
 const END_OF_ROWS = -1;
 const NULL_LENGTH = -1;
-const TYPES = { bytea: 17, bigint: 20 };
+
+/** PostgreSQL's numbers for them. */
+export const TYPES = { bytea: 17, bigint: 20, text: 25, numeric: 1700 } as const;
+
+const READERS = new Map<number, (bytes: Buffer) => Buffer | number | string>([
+  // A copy, since the driver uses its buffer again.
+  [TYPES.bytea, (bytes) => Buffer.from(bytes)],
+  [TYPES.bigint, (bytes) => Number(bytes.readBigInt64BE())],
+  [TYPES.text, (bytes) => bytes.toString()],
+]);
+
+interface Copy extends Submittable, Record<`handle${string}`, unknown> {
+  /** The driver wraps it, to stop the timer of a `query_timeout`. */
+  callback(error?: Error): void;
+}
 
 /** Runs a query that has no parameters, and whose `fields` are of type bigint, bytea or text. */
 export function copyRows<Row>(client: PoolClient, query: string, fields: readonly FieldDef[]): Promise<Row[]> {
+  const other = fields.find(({ dataTypeID }) => !READERS.has(dataTypeID));
+  if (other) throw new TypeError(`The column ${other.name} has a type that cannot be read in bulk.`);
   const rows: Row[] = [];
   // The server sends each row as a message of its own.
   function handleCopyData({ chunk }: { chunk: Buffer }): void {
@@ -18,12 +34,13 @@ export function copyRows<Row>(client: PoolClient, query: string, fields: readonl
     if (message.readInt16BE() !== END_OF_ROWS) rows.push(rowOf(message, fields) as Row);
   }
   return new Promise((resolve, reject) => {
-    const copy: Submittable & Record<`handle${string}`, unknown> = {
+    const copy: Copy = {
       submit: (connection) => connection.query(`COPY (${query}) TO STDOUT (FORMAT binary)`),
       handleCopyData,
       handleCommandComplete() {},
-      handleError: reject,
-      handleReadyForQuery: () => resolve(rows),
+      handleError: (error: Error) => copy.callback(error),
+      handleReadyForQuery: () => copy.callback(),
+      callback: (error) => (error ? reject(error) : resolve(rows)),
     };
     client.query(copy);
   });
@@ -36,13 +53,7 @@ function rowOf(message: Buffer, fields: readonly FieldDef[]): Record<string, unk
     const length = message.readInt32BE(at);
     const bytes = message.subarray(at + 4, at + 4 + Math.max(0, length));
     at += 4 + bytes.length;
-    row[name] = length === NULL_LENGTH ? null : valueOfField(bytes, dataTypeID);
+    row[name] = length === NULL_LENGTH ? null : READERS.get(dataTypeID)!(bytes);
   }
   return row;
-}
-
-/** Bytes are copied, since the driver uses its buffer again. */
-function valueOfField(bytes: Buffer, type: number): Buffer | number | string {
-  if (type === TYPES.bytea) return Buffer.from(bytes);
-  return type === TYPES.bigint ? Number(bytes.readBigInt64BE()) : bytes.toString();
 }

@@ -6,11 +6,9 @@ import { damaged } from '../damage.ts';
 import { ADDRESS_WORDS } from '../entries.ts';
 import { MIGRATIONS, migrate, noLedger, readFormat } from '../schema.ts';
 import type { Sql, SqlValue, Store, WriteOptions } from '../store.ts';
-import { copyRows } from './postgres-copy.ts';
+import { copyRows, TYPES } from './postgres-copy.ts';
 import { insertStatement, WriteQueue } from './write-queue.ts';
 
-const BIGINT = 20;
-const NUMERIC = 1700;
 const ROWS_PER_INSERT = 256;
 /** Fewer rows are read sooner by a prepared statement. */
 const WORTH_A_COPY = 32;
@@ -212,7 +210,10 @@ export async function openPostgresStore(url: string, create: boolean): Promise<S
     connectionTimeoutMillis: 30_000,
     keepAlive: true,
     allowExitOnIdle: true,
-    types: { getTypeParser: (type) => (type === BIGINT || type === NUMERIC ? Number : pg.types.getTypeParser(type)) },
+    types: {
+      getTypeParser: (type) =>
+        type === TYPES.bigint || type === TYPES.numeric ? Number : pg.types.getTypeParser(type),
+    },
   });
   // A lost connection fails the next statement, which is where it is reported.
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));

@@ -121,6 +121,7 @@ class SqliteStore implements Store {
   readonly #checkpointer: Checkpointer | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #durable: boolean | undefined;
+  #unflushed = false;
   #logPages = USUAL_LOG_PAGES;
 
   constructor(database: Database.Database, location: string) {
@@ -183,7 +184,15 @@ class SqliteStore implements Store {
       await this.#whenFree(() => this.#sql.get(`PRAGMA wal_autocheckpoint = ${logPages}`));
     this.#logPages = logPages;
     const before = this.#sql.insertedBytes;
-    await this.#transact(() => this.#sql.run('BEGIN IMMEDIATE'), body);
+    await this.#transact(
+      () => this.#sql.run('BEGIN IMMEDIATE'),
+      async (sql) => {
+        await body(sql);
+        // SQLite does not flush a commit that changed nothing, and those before it count on this one.
+        if (durable && this.#unflushed) await sql.run('PRAGMA user_version = 0');
+      },
+    );
+    this.#unflushed = !durable;
     this.#checkpointer?.committed(this.#sql.insertedBytes - before);
   }
 

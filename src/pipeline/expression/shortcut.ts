@@ -17,7 +17,8 @@ export const DECLINED: unique symbol = Symbol('declined');
 /** Gives the result, which may share parts with the bindings, or `DECLINED`. */
 export type Shortcut = (bindings: Bindings) => unknown;
 
-type Part = (bindings: Bindings) => unknown;
+/** Throws where a shortcut declines. */
+type Term = (bindings: Bindings) => unknown;
 type Scalar = string | number | boolean | null | undefined;
 
 /** Those that answer at once, from their arguments alone, in time that is linear in them. */
@@ -50,7 +51,7 @@ const PLAIN_PROPERTIES = new Set(
 
 /** Undefined unless every node has a shortcut. `taken` are the names of functions that replace JSONata's own. */
 export function shortcutOf(root: Syntax, taken: readonly string[]): Shortcut | undefined {
-  const whole = attempt((node: Syntax) => partOf(node, taken), root);
+  const whole = attempt((node: Syntax) => termOf(node, taken), root);
   return whole === DECLINED ? undefined : (bindings) => attempt(whole, bindings);
 }
 
@@ -70,8 +71,8 @@ function plain(node: Syntax): Syntax {
   return Object.keys(node).every((property) => PLAIN_PROPERTIES.has(property)) ? node : decline();
 }
 
-function partOf(node: Syntax, taken: readonly string[]): Part {
-  const inner = (child: Syntax): Part => partOf(child, taken);
+function termOf(node: Syntax, taken: readonly string[]): Term {
+  const inner = (child: Syntax): Term => termOf(child, taken);
   const { type, value } = plain(node);
   switch (type) {
     case 'string':
@@ -105,7 +106,7 @@ function partOf(node: Syntax, taken: readonly string[]): Part {
 }
 
 /** Declines where the way leads through an array, which JSONata maps over. */
-function pathOf(steps: readonly Syntax[]): Part {
+function pathOf(steps: readonly Syntax[]): Term {
   const [first, ...rest] = steps.map(plain) as [Syntax, ...Syntax[]];
   const start = first.value as string;
   const isInput = first.type === 'name' && start === 'input';
@@ -122,7 +123,7 @@ function pathOf(steps: readonly Syntax[]): Part {
   };
 }
 
-function objectOf(members: readonly (readonly [string, Part])[]): Part {
+function objectOf(members: readonly (readonly [string, Term])[]): Term {
   const names = members.map(([name]) => name);
   if (new Set(names).size < names.length || names.some((name) => name.startsWith('_jsonata_'))) decline();
   return (bindings) => {
@@ -135,7 +136,7 @@ function objectOf(members: readonly (readonly [string, Part])[]): Part {
   };
 }
 
-function operationOf(operator: string, left: Part, right: Part): Part {
+function operationOf(operator: string, left: Term, right: Term): Term {
   const [calculate, order] = [getField(ARITHMETIC, operator), getField(ORDERINGS, operator)];
   if (calculate) return (bindings) => number(calculate(number(left(bindings)), number(right(bindings))));
   if (order) {
@@ -162,7 +163,7 @@ function operationOf(operator: string, left: Part, right: Part): Part {
   }
 }
 
-function callOf(name: string, args: readonly Part[]): Part {
+function callOf(name: string, args: readonly Term[]): Term {
   const { signature, implementation } = BUILT_INS.get(name) ?? decline();
   // Without an argument, a function takes the context.
   if (args.length === 0) decline();

@@ -91,8 +91,8 @@ export class Deliveries {
   }
 
   /** Saves a delivery with its new destination id, unless another keeps that id. It then resolves to that one. */
-  link(delivery: Delivery, mayTakeFrom: (other: Delivery) => boolean, patient = false): Promise<Delivery | undefined> {
-    return this.#saves.add({ delivery, mayTakeFrom }, patient);
+  link(delivery: Delivery, mayTakeFrom: (other: Delivery) => boolean): Promise<Delivery | undefined> {
+    return this.#saves.add({ delivery, mayTakeFrom });
   }
 
   /** Writes past both fences. That is only for telling of a write that was sent before they closed. */

@@ -91,8 +91,8 @@ export class Syncer implements StepHandler<SyncSettings> {
       this.#context.notice(neverSent(settings));
     const needsCalls = !isCurrent(delivery, request.payload);
     const result = needsCalls ? await this.#transfer(job, delivery, terminus) : 'unchanged';
-    const mayAlter = !needsCalls || settings.writeback !== undefined || delivery.failure !== undefined;
-    const saved = mayAlter && stringifyJson(needsCalls ? delivery : (stored ?? delivery));
+    const isFinal = needsCalls && settings.writeback === undefined && delivery.failure === undefined;
+    const saved = isFinal ? undefined : stringifyJson(needsCalls ? delivery : (stored ?? delivery));
     this.#context.count(result);
     try {
       if (settings.writeback) await this.#marker.mark(item, settings.writeback, delivery, result);
@@ -101,7 +101,7 @@ export class Syncer implements StepHandler<SyncSettings> {
       throw error;
     }
     delivery.failure = undefined;
-    if (mayAlter && stringifyJson(delivery) !== saved) await deliveries.save(delivery);
+    if (!isFinal && stringifyJson(delivery) !== saved) await deliveries.save(delivery);
   }
 
   /** The delivery as this item would have it, and where it goes. Throws if it is parked or belongs elsewhere. */

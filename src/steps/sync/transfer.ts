@@ -168,7 +168,7 @@ export class Transfer {
 
   async #link(mayTakeFrom: (other: Delivery) => boolean): Promise<Delivery | undefined> {
     this.#delivery.linkedIn = this.#deliveries.run;
-    const owner = await this.#deliveries.link(this.#delivery, mayTakeFrom, this.#writes.mayLinger);
+    const owner = await this.#deliveries.link(this.#delivery, mayTakeFrom);
     this.#writes.unsaved = undefined;
     if (owner) {
       unlink(this.#delivery);
@@ -201,7 +201,7 @@ export class Transfer {
     }
     Object.assign(delivery, { sent: payload, doubted: undefined, pending: undefined, resend: undefined });
     if (this.#result === 'unchanged') this.#result = 'updated';
-    await this.#deliveries.save(delivery, this.#writes.mayLinger);
+    await this.#deliveries.save(delivery);
     return true;
   }
 
@@ -222,7 +222,7 @@ export class Transfer {
       this.#result = 'deleted';
     }
     unlink(delivery);
-    await this.#deliveries.save(Object.assign(delivery, { failure: undefined }), this.#writes.mayLinger);
+    await this.#deliveries.save(Object.assign(delivery, { failure: undefined }));
   }
 
   /** Finds out what became of a create, by a lookup or by sending it again as it was. */
@@ -240,7 +240,7 @@ export class Transfer {
   async #takeWord(create: DoubtedCreate): Promise<void> {
     const known = await this.#get(this.#order.knownId);
     if (known) await this.#adopt(known.id, known);
-    else if (!create.dismissed) throw new Undecidable('A create was sent, and no answer to it was recorded.');
+    else if (!create.dismissed) throw new Undecidable('A create may have been sent, and no answer to it was recorded.');
   }
 
   async #repeat(create: DoubtedCreate): Promise<void> {

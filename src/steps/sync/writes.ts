@@ -27,11 +27,6 @@ export class Writes {
     this.#order = order;
   }
 
-  /** Whether a save may wait for others: a commit stops the event loop, and enough calls are ready to go meanwhile. */
-  get mayLinger(): boolean {
-    return this.#order.destination.idempotent && this.#order.calls.isCrowded;
-  }
-
   /** A write keeps its id until it is acknowledged or refused, or another takes its place. */
   idFor(write: Value): string {
     const of = hashOf(write);
@@ -65,17 +60,17 @@ export class Writes {
     const { destination, calls, signal } = this.#order;
     const { create, doubted, deleting } = delivery;
     let saved = false;
-    const save = async (): Promise<void> => {
+    const save = async (patient: boolean): Promise<void> => {
       signal.throwIfAborted();
-      await this.#deliveries.save(Object.assign(delivery, doubt), this.mayLinger);
+      await this.#deliveries.save(Object.assign(delivery, doubt), patient);
       saved = true;
     };
     try {
       // Saving ahead keeps the calls going, and a crash then leaves doubt over writes that were never sent. That is
-      // harmless only where they can be repeated.
-      if (destination.idempotent) await save();
+      // harmless only where they can be repeated. While enough calls are ready to go, it can wait for another's commit.
+      if (destination.idempotent) await save(calls.isCrowded);
       return await calls.pass(async () => {
-        if (!saved) await save();
+        if (!saved) await save(false);
         signal.throwIfAborted();
         this.#order.onWrite?.();
         return call();

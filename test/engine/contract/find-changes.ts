@@ -205,6 +205,14 @@ export function findChangesContract(test) {
     expect(notices).toEqual([{ code: 'noisy-field', message: expect.stringContaining('--ignore exported_at') }]);
   });
 
+  test('that notice names no path that only a few of the updates have', async ({ ledger }) => {
+    const day = (v) => numbered(200, (n) => ({ m: n % 20 === 0 ? { t: v } : v }));
+    await sync(ledger, day('abc'));
+    const { notices } = (await sync(ledger, day('abcx'))).summary;
+    expect(notices).toMatchObject([{ code: 'noisy-field', message: expect.stringContaining('use --ignore m.') }]);
+    expect(notices[0].message).not.toContain('m.t');
+  });
+
   test('__proto__ and constructor are ordinary fields', async ({ ledger }) => {
     const run = (row) => sync(ledger, csv('constructor,__proto__', row), { key: 'constructor' });
     await run('1,a');
