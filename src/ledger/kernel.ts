@@ -182,7 +182,7 @@ export function copySpan({ bytes, start, end }: Span, to: Uint8Array, at: number
 }
 
 /** The texts one after another, and the span of each. They must be well formed. */
-export function joinTexts(texts: readonly string[]): { bytes: Buffer; spans: Uint32Array; isAscii: boolean } {
+export function joinTexts(texts: readonly string[]): { bytes: Buffer; spans: Uint32Array } {
   const joined = texts.join('');
   const bytes = Buffer.from(joined);
   const isAscii = bytes.length === joined.length;
@@ -192,7 +192,7 @@ export function joinTexts(texts: readonly string[]): { bytes: Buffer; spans: Uin
     end += isAscii ? texts[n]!.length : Buffer.byteLength(texts[n]!);
     spans[2 * n + 1] = end;
   }
-  return { bytes, spans, isAscii };
+  return { bytes, spans };
 }
 
 let shared: Kernel | undefined;

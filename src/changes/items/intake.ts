@@ -13,9 +13,6 @@ import { describeKey } from '../scan/bad-records.ts';
 import { type ItemBytes, ItemPile } from './item-pile.ts';
 import { itemText, orderless } from './item-text.ts';
 
-/** Bounds a transaction, and the memory of a stream. */
-const CHUNK_CHARACTERS = 4 * 1024 * 1024;
-
 /** Items, serialized and hashed. Digests and fingerprints have four words for each. */
 export interface Chunk<I> extends ItemBytes {
   items: readonly I[];
@@ -62,8 +59,7 @@ export class Intake {
   *take<I extends Item>(items: readonly I[]): Generator<Chunk<I>> {
     for (let from = 0; from < items.length; ) {
       const pile = new ItemPile(items.length - from);
-      while (from + pile.count < items.length && pile.characters < CHUNK_CHARACTERS)
-        this.#serialize(items[from + pile.count]!, pile);
+      while (!pile.isFull) this.#serialize(items[from + pile.count]!, pile);
       yield this.#chunkOf(pile.count === items.length ? items : items.slice(from, from + pile.count), pile.finish());
       from += pile.count;
     }

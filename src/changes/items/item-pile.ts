@@ -1,8 +1,9 @@
-import { joinTexts } from '../../ledger/kernel.ts';
 import { KEY_START } from './item-text.ts';
 
 /** So few texts are gone before the garbage collector would have to move them. */
 const TEXTS_AT_A_TIME = 256;
+/** Bounds a transaction, and the memory of a stream. */
+const MOST_CHARACTERS = 4 * 1024 * 1024;
 
 /** Items as they are stored, one after another. Spans have two words for each. */
 export interface ItemBytes {
@@ -14,22 +15,28 @@ export interface ItemBytes {
 /** Turns the texts of items into bytes. */
 export class ItemPile {
   count = 0;
-  characters = 0;
+  readonly #most: number;
   readonly #spans: Uint32Array;
   readonly #keySpans: Uint32Array;
-  readonly #pieces: Buffer[] = [];
+  #bytes = Buffer.alloc(0);
   #size = 0;
+  #characters = 0;
   #keys: string[] = [];
   #texts: string[] = [];
 
   constructor(most: number) {
+    this.#most = most;
     this.#spans = new Uint32Array(2 * most);
     this.#keySpans = new Uint32Array(2 * most);
   }
 
+  get isFull(): boolean {
+    return this.count === this.#most || this.#characters >= MOST_CHARACTERS;
+  }
+
   add(key: string, text: string): void {
     this.count++;
-    this.characters += text.length;
+    this.#characters += text.length;
     this.#keys.push(key);
     if (this.#texts.push(text) === TEXTS_AT_A_TIME) this.#encode();
   }
@@ -38,23 +45,34 @@ export class ItemPile {
     this.#encode();
     const end = 2 * this.count;
     return {
-      bytes: Buffer.concat(this.#pieces),
+      bytes: this.#bytes.subarray(0, this.#size),
       spans: this.#spans.subarray(0, end),
       keySpans: this.#keySpans.subarray(0, end),
     };
   }
 
   #encode(): void {
-    const { bytes, spans, isAscii } = joinTexts(this.#texts);
-    for (let n = 0, at = 2 * this.count - spans.length; n < this.#keys.length; n++, at += 2) {
-      const [key, start] = [this.#keys[n]!, this.#size + spans[2 * n]!];
-      this.#spans[at] = start;
-      this.#spans[at + 1] = this.#size + spans[2 * n + 1]!;
-      this.#keySpans[at] = start + KEY_START;
-      this.#keySpans[at + 1] = start + KEY_START + (isAscii ? key.length : Buffer.byteLength(key));
+    const [keys, texts, joined] = [this.#keys, this.#texts, this.#texts.join('')];
+    const length = Buffer.byteLength(joined);
+    this.#reserve(this.#size + length);
+    this.#bytes.write(joined, this.#size);
+    const isAscii = length === joined.length;
+    for (let n = 0, at = 2 * (this.count - texts.length); n < texts.length; n++, at += 2) {
+      this.#spans[at] = this.#size;
+      this.#keySpans[at] = this.#size + KEY_START;
+      this.#keySpans[at + 1] = this.#size + KEY_START + (isAscii ? keys[n]!.length : Buffer.byteLength(keys[n]!));
+      this.#size += isAscii ? texts[n]!.length : Buffer.byteLength(texts[n]!);
+      this.#spans[at + 1] = this.#size;
     }
-    this.#pieces.push(bytes);
-    this.#size += bytes.length;
     [this.#keys, this.#texts] = [[], []];
+  }
+
+  /** Guesses the whole size, since every buffer brings nearer a garbage collection that walks all the caller's items. */
+  #reserve(size: number): void {
+    if (size <= this.#bytes.length) return;
+    const growth = Math.min(this.#most / this.count, MOST_CHARACTERS / this.#characters);
+    const larger = Buffer.allocUnsafe(this.isFull ? size : Math.ceil(1.1 * growth * size));
+    this.#bytes.copy(larger, 0, 0, this.#size);
+    this.#bytes = larger;
   }
 }
