@@ -7,21 +7,26 @@ import { useMemberForm } from '../documents';
 import { noteOfDocuments, noteOfRows, usePlan } from './notes';
 
 let layout: u32 = 0;
+/** The one other layout whose rows the plan can read. */
+let reordered: u32 = 0;
 let hasPlan = false;
 let hasColumns = false;
 
 /** A plan without columns is a member form. Without any, no update is packed. */
-export function configure(layoutNumber: u32, delimiter: u8, columns: usize, plan: usize, cells: usize): void {
+export function configure(
+  layoutNumber: u32,
+  reorderedNumber: u32,
+  delimiter: u8,
+  columns: usize,
+  plan: usize,
+  cells: usize,
+): void {
   layout = layoutNumber;
+  reordered = reorderedNumber;
   hasPlan = plan !== 0;
   hasColumns = columns > 0;
   if (hasColumns) usePlan(delimiter, columns, plan, cells);
   else if (hasPlan) useMemberForm(plan);
-}
-
-function writeNote(before: usize, beforeEnd: usize, after: usize, afterEnd: usize, note: usize): usize {
-  if (hasColumns) return noteOfRows(before, beforeEnd, after, afterEnd, note);
-  return noteOfDocuments(before, beforeEnd, after, afterEnd, note);
 }
 
 /** `stored` is the version that the baseline has, or 0. `after` is 0 for a delete. Returns the new version's end, or 0. */
@@ -33,11 +38,12 @@ function packVersion(stored: usize, after: usize, afterEnd: usize, version: usiz
     const before = stored + HEADER_BYTES;
     const beforeEnd = before + load<u32>(stored, 12);
     const beforeLayout = load<u32>(stored, 8) >> 3;
-    if (op === UPDATE && (!hasPlan || beforeLayout !== layout)) return 0;
+    if (op === UPDATE && (!hasPlan || (beforeLayout !== layout && beforeLayout !== reordered))) return 0;
     store<u32>(rest, beforeLayout);
     store<u32>(rest, beforeEnd - before, 4);
     end = copy(before, beforeEnd, rest + 8);
-    if (op === UPDATE) end = writeNote(before, beforeEnd, after, afterEnd, end);
+    if (op === UPDATE && hasColumns) end = noteOfRows(before, beforeEnd, after, afterEnd, end, beforeLayout !== layout);
+    else if (op === UPDATE) end = noteOfDocuments(before, beforeEnd, after, afterEnd, end);
     if (end === 0) return 0;
   }
   store<u32>(version, index, 4);

@@ -19,6 +19,7 @@ import { differPlainly } from './plain';
 /** What a difference in a column means. Any other kind leaves the record to the caller. */
 const IGNORED: u32 = 0;
 const PLAIN: u32 = 1;
+const STEP_BYTES: usize = 20;
 const OPENING_BYTES: usize = 12;
 /** A document's note is shorter than the document, and the caller leaves room for one so long. */
 const LONGEST_DOCUMENT: usize = 65_536;
@@ -29,8 +30,8 @@ let plan: usize = 0;
 let cells: usize = 0;
 
 /**
- * For each column, in the order of `changed`, the plan has its position, its kind, and where its name starts and ends as
- * a JSON string and a comma. `cellsAt` has room to split two rows.
+ * For each column, in the order of `changed`, the plan has its position, its position in a reordered row, its kind, and
+ * where its name starts and ends as a JSON string and a comma. `cellsAt` has room to split two rows.
  */
 export function usePlan(separator: u8, width: usize, planAt: usize, cellsAt: usize): void {
   delimiter = separator;
@@ -39,17 +40,25 @@ export function usePlan(separator: u8, width: usize, planAt: usize, cellsAt: usi
   cells = cellsAt;
 }
 
-export function noteOfRows(before: usize, beforeEnd: usize, after: usize, afterEnd: usize, note: usize): usize {
+export function noteOfRows(
+  before: usize,
+  beforeEnd: usize,
+  after: usize,
+  afterEnd: usize,
+  note: usize,
+  isReordered: bool,
+): usize {
   const newCells = cells + 4 * (columns + 1);
   if (!splitCells(before, beforeEnd, delimiter, columns, cells)) return 0;
   if (!splitCells(after, afterEnd, delimiter, columns, newCells)) return 0;
   let to = note + OPENING_BYTES;
-  for (let step = plan; step < plan + 16 * columns; step += 16) {
-    const cell: usize = 4 * <usize>load<u32>(step);
-    const kind = load<u32>(step, 4);
-    if (kind === IGNORED || inline.always(sameCell(cells + cell, newCells + cell))) continue;
-    if (kind !== PLAIN || !cellsDifferPlainly(cells + cell, newCells + cell)) return 0;
-    to = copy(plan + load<u32>(step, 8), plan + load<u32>(step, 12), to);
+  for (let step = plan; step < plan + STEP_BYTES * columns; step += STEP_BYTES) {
+    const older = cells + 4 * <usize>(isReordered ? load<u32>(step, 4) : load<u32>(step));
+    const newer = newCells + 4 * <usize>load<u32>(step);
+    const kind = load<u32>(step, 8);
+    if (kind === IGNORED || inline.always(sameCell(older, newer))) continue;
+    if (kind !== PLAIN || !cellsDifferPlainly(older, newer)) return 0;
+    to = copy(plan + load<u32>(step, 12), plan + load<u32>(step, 16), to);
   }
   return enclose(note, to);
 }

@@ -81,6 +81,10 @@ export function decodeVersion(bytes: Buffer, at: number): Version {
   return { index: wordAt(bytes, at + 4), op, inDoubt: (packed & 4) !== 0, before, after, note };
 }
 
+export function layoutAt(bytes: Buffer, at: number): number {
+  return wordAt(bytes, at + 8) >>> 3;
+}
+
 export function opAt(bytes: Buffer, at: number): Op {
   return OPS[bytes[at + 8]! & 3]!;
 }

@@ -86,15 +86,15 @@ test('a file gives the same changes, counts and notices whole as in inputs too s
   const day = fc.tuple(
     fc.uniqueArray(row, { selector: ([id]) => id, minLength: 80, maxLength: 120 }),
     fc.array(row, { maxLength: 2 }),
+    fc.constantFrom([0, 1, 2, 3], [0, 1, 2, 3], [3, 2, 1, 0], [0, 2, 1, 3], [0, 1, 2]),
   );
   const rules = fc.constantFrom({}, { ignore: ['7'] }, { as: { v: 'number' } }, { exact: true }, { only: ['v'] });
   /** Cuts its batches into ones of so many records, each with a codec of its own, so that they are not gathered. */
-  function inBatchesOf(size, [rows, repeats]) {
-    const source = file(
-      'a.csv',
-      `id,v,"w ""x""",7\n${[...rows, ...repeats].map((cells) => `${cells.map(String).map(cellOf)}\n`).join('')}`,
-      { delimiter: ',', spaced: false, footerRows: 0 },
+  function inBatchesOf(size, [rows, repeats, order]) {
+    const lines = [['id', 'v', 'w "x"', 7], ...rows, ...repeats].map((cells) =>
+      order.map((at) => cellOf(`${cells[at]}`)),
     );
+    const source = file('a.csv', `${lines.join('\n')}\n`, { delimiter: ',', spaced: false, footerRows: 0 });
     const whole = source.batches.bind(source);
     source.batches = async function* (context) {
       for await (const batch of whole(context)) {
@@ -126,5 +126,5 @@ test('a file gives the same changes, counts and notices whole as in inputs too s
     };
     expect(await outcome(1000)).toEqual(await outcome(FEWEST_PACKED - 1));
   });
-  await fc.assert(property, { seed: 2, numRuns: 150 });
+  await fc.assert(property, { seed: 2, numRuns: 200 });
 });

@@ -2,7 +2,7 @@ import type { CellPair, Comparer } from '../../core/compare.ts';
 import { type Codec, plainDelimiter } from '../../formats/source.ts';
 import { type CellChoice, sharedKernel } from '../../ledger/kernel.ts';
 import type { Stored } from '../../ledger/versions.ts';
-import { columnPlan, type UpdatePlan } from './update-plan.ts';
+import { columnPlan, type Reordered, type UpdatePlan } from './update-plan.ts';
 
 /** Finds the cells whose bytes differ in two rows of one delimited layout, in a sixth of the time of parsing both. */
 export class CellDiff {
@@ -23,9 +23,16 @@ export class CellDiff {
     return delimiter === undefined ? undefined : new CellDiff(columns, delimiter, keyColumns);
   }
 
-  plan(comparer: Comparer): UpdatePlan {
+  plan(comparer: Comparer, reordered?: Reordered): UpdatePlan {
     const kinds = comparer.kindsOf(this.columns).map((kind, at) => (this.#isKey[at] ? 'ruled' : kind));
-    return columnPlan(this.columns, this.#cells.delimiter, this.#cells.picked, kinds);
+    return columnPlan(this.columns, this.#cells.delimiter, this.#cells.picked, kinds, reordered);
+  }
+
+  /** Whether the two layouts differ only in the order of their columns. */
+  isReorderingOf(other: CellDiff): boolean {
+    const names = new Set(other.columns);
+    const sameNames = names.size === this.columns.length && this.columns.every((name) => names.has(name));
+    return sameNames && this.#cells.delimiter === other.#cells.delimiter;
   }
 
   /** Undefined if a key cell differs or a row is irregular: such rows need the parser. */

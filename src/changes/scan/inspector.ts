@@ -4,7 +4,7 @@ import { USER } from '../../ledger/key-table.ts';
 import type { Packed, Version } from '../../ledger/versions.ts';
 import type { Fault } from './bad-records.ts';
 import { type Identified, identify, keyTooLong } from './identify.ts';
-import { type Known, knownAt, readKnown } from './known.ts';
+import { type Known, knownAt, otherLayoutAmong, readKnown } from './known.ts';
 import { type Misses, storedAt } from './misses.ts';
 import type { ScanState } from './state.ts';
 
@@ -36,7 +36,9 @@ export class Inspector {
     const before = table.count;
     const rows = keys.hasFaults ? this.#rowsAroundFaults(keys) : table.findAll(keys.digests, 4, 'add');
     const known = table.count - before === misses.count ? undefined : await readKnown(ground, rows);
-    const packed = packer.pack(known?.versions, stager.total, misses, judge.planOf(misses.layout.number));
+    const layout = misses.layout.number;
+    const plan = judge.planOf(layout, known && otherLayoutAmong(known, layout));
+    const packed = packer.pack(known?.versions, stager.total, misses, plan);
     for (let n = 0; n < misses.count; n++) {
       if (packed) n = this.#takePacked(packed, misses, keys, rows, n);
       if (n === misses.count) break;

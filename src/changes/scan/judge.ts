@@ -23,7 +23,7 @@ export class Judge {
   readonly #terms: Terms;
   readonly #layouts: Layouts;
   readonly #cellDiffs = new Map<number, CellDiff | undefined>();
-  readonly #plans = new Map<number, UpdatePlan | undefined>();
+  readonly #plans = new Map<string, UpdatePlan | undefined>();
 
   constructor(terms: Terms, layouts: Layouts) {
     this.comparer = new Comparer(terms.rules, terms.key);
@@ -69,13 +69,16 @@ export class Judge {
     return { op: 'delete', inDoubt: doubts.length > 0, before, after: null, note };
   }
 
-  /** What lets the kernel find the plain updates of a layout as `compare` would. */
-  planOf(layout: number): UpdatePlan | undefined {
-    if (!this.#plans.has(layout)) {
-      const forRows = this.#cellDiffOf(layout)?.plan(this.comparer);
-      this.#plans.set(layout, forRows ?? memberPlan(this.#layouts.codec(layout).layout, this.#terms));
+  /** What lets the kernel find the plain updates of a layout as `compare` would. Some old records are of `former`. */
+  planOf(layout: number, former = layout): UpdatePlan | undefined {
+    const pair = `${layout} ${former}`;
+    if (!this.#plans.has(pair)) {
+      const [now, then] = [this.#cellDiffOf(layout), this.#cellDiffOf(former)];
+      const reordered = then && now?.isReorderingOf(then) ? { layout: former, columns: then.columns } : undefined;
+      const forRows = now?.plan(this.comparer, reordered);
+      this.#plans.set(pair, forRows ?? memberPlan(this.#layouts.codec(layout).layout, this.#terms));
     }
-    return this.#plans.get(layout);
+    return this.#plans.get(pair);
   }
 
   #compareRecords(before: ModelledRecord, after: ModelledRecord): string[] {

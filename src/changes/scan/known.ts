@@ -2,7 +2,7 @@ import type { Gathered } from '../../ledger/blocks.ts';
 import { ABSENT, ADDRESS_WORDS, copyAddress, DIGEST, digestText, FLAGS, MARKED } from '../../ledger/entries.ts';
 import { USER } from '../../ledger/key-table.ts';
 import type { Mark, Marks } from '../../ledger/marks.ts';
-import { decodeVersion, type Stored } from '../../ledger/versions.ts';
+import { decodeVersion, layoutAt, type Stored } from '../../ledger/versions.ts';
 import type { Ground } from './ground.ts';
 
 /** What the ledger has on a key. */
@@ -26,6 +26,12 @@ export function knownAt({ versions, digests, marks }: KnownKeys, n: number): Kno
   if (!bytes && digest === undefined) return undefined;
   const committed = bytes ? decodeVersion(bytes, versions.spans[2 * n]!).after : null;
   return { committed, mark: digest === undefined ? undefined : marks.get(digest), digest };
+}
+
+/** The layout of the first committed record that is not of `layout`. */
+export function otherLayoutAmong({ versions: { holders, spans } }: KnownKeys, layout: number): number | undefined {
+  const n = holders.findIndex((bytes, n) => bytes && layoutAt(bytes, spans[2 * n]!) !== layout);
+  return n < 0 ? undefined : layoutAt(holders[n]!, spans[2 * n]!);
 }
 
 /** Reads up on the keys in these rows: not for -1, nor for a key that is new or was seen before. */

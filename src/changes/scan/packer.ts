@@ -66,13 +66,9 @@ export class Packer {
       bytes.set(records.bytes, textAt);
       new Uint32Array(bytes.buffer, spansAt).set(records.spans);
     }
-    exports.configure(
-      records?.layout.number ?? 0,
-      plan?.delimiter ?? 0,
-      plan?.columns ?? 0,
-      plan ? planAt : 0,
-      cellsAt,
-    );
+    const layout = records?.layout.number ?? 0;
+    const { reordered = layout, delimiter = 0, columns = 0 } = plan ?? {};
+    exports.configure(layout, reordered, delimiter, columns, plan ? planAt : 0, cellsAt);
     exports.pack(textAt, records ? spansAt : 0, storedAt, count, outAt, outAt + size + noteRoom, endsAt, firstIndex);
     return { bytes: bytes.subarray(outAt), ends: new Uint32Array(bytes.buffer, endsAt, count) };
   }
