@@ -2,7 +2,7 @@ import type { Problem } from '../core/change.ts';
 import { DeltamarkError, messageOf } from '../core/errors.ts';
 import type { Notice } from '../core/notice.ts';
 import type { RecordSource } from '../formats/source.ts';
-import { foldIfDue } from '../ledger/baseline.ts';
+import { foldIfDue, refresh } from '../ledger/baseline.ts';
 import {
   assertHolds,
   type Collection,
@@ -137,7 +137,7 @@ async function conclude(
       });
       if (state === 'open') takeEffect(writing, part);
       if (options.adopt) await adopt(writing, part);
-      await foldIfDue(sql, collection, 'scan');
+      await refresh(sql, collection, scanned.refreshed);
     },
   );
 }

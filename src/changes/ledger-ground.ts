@@ -6,7 +6,7 @@ import { ENTRY_WORDS } from '../ledger/entries.ts';
 import { Layouts } from '../ledger/layouts.ts';
 import { markedDigests, readMarks } from '../ledger/marks.ts';
 import { type Part, parts } from '../ledger/parts.ts';
-import { appendEntries, appendSegment } from '../ledger/segments.ts';
+import { appendSegment } from '../ledger/segments.ts';
 import { blocksOf } from '../ledger/snapshot.ts';
 import { leaseFor } from './lease.ts';
 import type { PartHandle } from './part-handle.ts';
@@ -15,14 +15,13 @@ import type { Staging } from './scan/stager.ts';
 
 /** Stores what a part has staged. */
 export async function saveStaging({ sql, collection }: Writing, part: Part, staging: Staging): Promise<void> {
-  const { blocks, nextBlock, from, entries, refreshed } = staging;
+  const { blocks, nextBlock, from, entries } = staging;
   await insertBlocks(sql, collection.id, part.id, blocks);
   collection.nextBlock = nextBlock;
   if (entries.length > 0) {
     const ranges = Uint32Array.of(from, from + entries.length / ENTRY_WORDS);
     await appendSegment(sql, collection, { kind: 'staged', part: part.id, ranges, entries });
   }
-  await appendEntries(sql, collection, 'refreshed', refreshed);
 }
 
 /** The ground of a part that is scanning and has the collection to itself. */

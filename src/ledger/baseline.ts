@@ -3,7 +3,8 @@ import type { Collection } from './collections.ts';
 import { damaged } from './damage.ts';
 import { ABSENT, bytesOf, copyWords, DIGEST, ENTRY_WORDS, FLAGS, wordsOf } from './entries.ts';
 import { KeyTable, ROW_WORDS } from './key-table.ts';
-import { BASELINE_KINDS, indexesIn, readSegments } from './segments.ts';
+import type { Refreshed } from './refreshed.ts';
+import { appendEntries, BASELINE_KINDS, indexesIn, readSegments } from './segments.ts';
 import type { Sql } from './store.ts';
 
 // The baseline maps a key's digest to its entry, in two levels: pages, one for each leading bits of the digest,
@@ -91,12 +92,13 @@ export class Baseline {
       .map((row) => (row < 0 || table.rows[row + FLAGS]! & ABSENT ? -1 : row));
   }
 
-  /** Writes the tail into the pages, all of which are written anew when their number has to change. */
-  static async fold(sql: Sql, collection: Collection): Promise<void> {
-    if (collection.tailRows === 0) return;
+  /** Writes the tail and `refreshed` into the pages, all of which are written anew when their number has to change. */
+  static async fold(sql: Sql, collection: Collection, refreshed?: Refreshed): Promise<void> {
+    if (collection.tailRows === 0 && !refreshed?.count) return;
     const needed = Math.max(0, Math.ceil(Math.log2(collection.live / PAGE_ENTRIES)));
     const anew = collection.paged === 0 || needed > collection.pageBits || needed < collection.pageBits - 2;
     const baseline = anew ? await Baseline.whole(sql, collection) : await Baseline.open(sql, collection);
+    for (const entries of refreshed?.entries() ?? []) baseline.table.put(entries);
     const bits = anew ? needed : collection.pageBits;
     const touched = anew ? indexesIn(0, 2 ** bits) : bucketsIn(baseline.table, bits);
     if (anew) await sql.run('DELETE FROM pages WHERE collection = ?', collection.id);
@@ -171,9 +173,18 @@ function packPages({ rows, end }: KeyTable, bits: number): (bucket: number) => U
   return (bucket) => entries.subarray(starts[bucket], starts[bucket + 1]);
 }
 
-/** Folds when the tail would slow a scan, which reads everything anyway, or a lookup, which reads the whole tail. */
+/** Whether the tail would slow a scan, which reads everything anyway, or a lookup, which reads the whole tail. */
+function isFoldDue({ live, paged, tailRows, tailEntries }: Collection, use: 'scan' | 'lookup', more = 0): boolean {
+  const waste = more + (use === 'scan' ? paged + tailEntries - live : tailEntries);
+  return tailRows > TAIL_ROWS || waste > Math.max(TAIL_ENTRIES, live / 6);
+}
+
 export async function foldIfDue(sql: Sql, collection: Collection, use: 'scan' | 'lookup'): Promise<void> {
-  const { live, paged, tailRows, tailEntries } = collection;
-  const waste = use === 'scan' ? paged + tailEntries - live : tailEntries;
-  if (tailRows > TAIL_ROWS || waste > Math.max(TAIL_ENTRIES, live / 6)) await Baseline.fold(sql, collection);
+  if (isFoldDue(collection, use)) await Baseline.fold(sql, collection);
+}
+
+/** Ends a scan. If a fold is due, what the scan has refreshed goes straight into the pages. */
+export async function refresh(sql: Sql, collection: Collection, refreshed: Refreshed): Promise<void> {
+  if (isFoldDue(collection, 'scan', refreshed.count)) return Baseline.fold(sql, collection, refreshed);
+  for (const entries of refreshed.entries()) await appendEntries(sql, collection, 'refreshed', entries);
 }

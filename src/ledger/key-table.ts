@@ -110,13 +110,15 @@ export class KeyTable {
       this.#kernel.claim(fingerprints, first, found);
       return found;
     }
-    for (let n = 0; n < found.length; n++) {
-      const row = this.#byFingerprint.rowIn(this.#byFingerprint.seek(fingerprints, 4 * n));
-      if (row < 0 || this.rows[row + USER] !== 0) continue;
-      this.rows[row + USER] = first + n;
-      found[n] = row;
-    }
-    return found;
+    return found.map((_, n) => this.claimOne(fingerprints, 4 * n, first + n));
+  }
+
+  /** `claim`, for the fingerprint at `words[at]`. */
+  claimOne(words: Uint32Array, at: number, user: number): number {
+    const row = this.#byFingerprint.rowIn(this.#byFingerprint.seek(words, at));
+    if (row < 0 || this.rows[row + USER] !== 0) return -1;
+    this.rows[row + USER] = user;
+    return row;
   }
 
   #makeRoom(more: number): void {

@@ -14,7 +14,7 @@ import { USER } from '../../ledger/key-table.ts';
 import { JSON_LAYOUT } from '../../ledger/layouts.ts';
 import { COMMITTED, type PartLog } from '../../ledger/part-log.ts';
 import { outcomeOf, type Part, parts } from '../../ledger/parts.ts';
-import { appendSegment, rangesOf } from '../../ledger/segments.ts';
+import { appendEntries, appendSegment, rangesOf } from '../../ledger/segments.ts';
 import type { Sql } from '../../ledger/store.ts';
 import { BlockWriter } from '../../ledger/versions.ts';
 import { saveStaging } from '../ledger-ground.ts';
@@ -62,8 +62,9 @@ export class ItemStager {
       else findings.added++;
     }
     findings.unchanged += chunk.firsts.length - passed.length;
-    const staging = { blocks: blocks.take(), nextBlock: blocks.nextId, from: log.total, entries, refreshed };
+    const staging = { blocks: blocks.take(), nextBlock: blocks.nextId, from: log.total, entries };
     await saveStaging(writing, part, staging);
+    await appendEntries(sql, collection, 'refreshed', refreshed);
     if (replaced.length > 0) {
       const ranges = rangesOf(replaced.sort((a, b) => a - b));
       await appendSegment(sql, collection, { kind: 'withdrawn', part: part.id, ranges });

@@ -125,7 +125,7 @@ export class Inspector {
       scan.stager.stage(rows, row, verdict);
     } else {
       scan.unchanged++;
-      scan.stager.refresh(rows, row);
+      scan.refreshed.add(row);
       if (known.mark) scan.settled.push(known.digest!);
     }
   }

@@ -27,9 +27,9 @@ export class Matcher {
     const kernel = sharedKernel();
     kernel.load(bytes);
     const fingerprints = layout.hasher.fingerprints(kernel, spans);
-    const hits = scan.ground.table.claim(fingerprints, first);
-    if (layout.translate && hits.includes(-1))
-      this.#claimAsBefore(layout.translate(kernel, spans), fingerprints, first, hits);
+    const hits = layout.translate
+      ? this.#claimEitherWay(layout.translate(kernel, spans), fingerprints, first)
+      : scan.ground.table.claim(fingerprints, first);
     const misses = missesOf({ codec, bytes, count, spans, layout, fingerprints }, hits, first);
     scan.unchanged += count - misses.count;
     scan.matched += count - misses.count;
@@ -48,16 +48,17 @@ export class Matcher {
   }
 
   /** A record that hits with its columns in their former order is unchanged, and gets its new fingerprint. */
-  #claimAsBefore(former: Uint32Array, fingerprints: Uint32Array, first: number, hits: Int32Array): void {
-    const { ground, stager } = this.#scan;
-    const found = ground.table.claim(former, first);
+  #claimEitherWay(former: Uint32Array, fingerprints: Uint32Array, first: number): Int32Array {
+    const { ground, refreshed } = this.#scan;
+    const hits = ground.table.claim(former, first);
     const { rows } = ground.table;
-    for (let i = 0; i < found.length; i++) {
-      const row = found[i]!;
-      if (row < 0) continue;
-      hits[i] = row;
-      copyWords(fingerprints, 4 * i, rows, row, 4);
-      stager.refresh(rows, row);
+    for (let n = 0; n < hits.length; n++) {
+      if (hits[n]! < 0) hits[n] = ground.table.claimOne(fingerprints, 4 * n, first + n);
+      else {
+        copyWords(fingerprints, 4 * n, rows, hits[n]!, 4);
+        refreshed.add(hits[n]!);
+      }
     }
+    return hits;
   }
 }

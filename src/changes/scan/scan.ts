@@ -2,6 +2,7 @@ import type { Findings } from '../../core/change.ts';
 import type { Diagnosis } from '../../core/diagnosis.ts';
 import type { Notice } from '../../core/notice.ts';
 import { listOf, quote } from '../../core/text.ts';
+import { Refreshed } from '../../ledger/refreshed.ts';
 import type { FindOptions } from '../options.ts';
 import type { Terms } from '../terms.ts';
 import { BadRecords } from './bad-records.ts';
@@ -30,6 +31,7 @@ export interface Scanned {
   columns: string[] | undefined;
   /** What `Ground.save` has not been given. */
   rest: Staging;
+  refreshed: Refreshed;
   total: number;
   withdrawn: number[];
   settled: string[];
@@ -47,6 +49,7 @@ export async function scan(
     ground,
     judge: new Judge(terms, ground.layouts),
     stager: new Stager(ground.firstBlock),
+    refreshed: new Refreshed(ground.table),
     packer: new Packer(),
     bad: new BadRecords(options),
     places,
@@ -101,6 +104,7 @@ export async function scan(
     layout: layouts.latest,
     columns,
     rest: stager.take(),
+    refreshed: state.refreshed,
     total: stager.total,
     withdrawn: stager.withdrawn.sort((a, b) => a - b),
     settled: state.settled,

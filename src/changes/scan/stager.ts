@@ -26,8 +26,6 @@ export interface Staging {
   /** The index of the first of `entries`. */
   from: number;
   entries: Uint32Array;
-  /** Baseline entries that get another fingerprint. */
-  refreshed: Uint32Array;
 }
 
 /** Collects the changes of a scan, and counts them. */
@@ -41,7 +39,6 @@ export class Stager {
   readonly #firstBlock: number;
   readonly #blocks: BlockWriter;
   readonly #entries = new EntryList();
-  readonly #refreshed = new EntryList();
   readonly #counts = { add: 0, update: 0, delete: 0 };
   readonly #fields = new Map<string, number>();
 
@@ -51,11 +48,7 @@ export class Stager {
   }
 
   get isFull(): boolean {
-    return (
-      this.#blocks.size >= FLUSH_BYTES ||
-      this.#entries.count >= SEGMENT_ENTRIES ||
-      this.#refreshed.count >= 8 * SEGMENT_ENTRIES
-    );
+    return this.#blocks.size >= FLUSH_BYTES || this.#entries.count >= SEGMENT_ENTRIES;
   }
 
   get counts(): Pick<Findings, 'added' | 'updated' | 'deleted' | 'fields'> {
@@ -109,10 +102,6 @@ export class Stager {
     return updates;
   }
 
-  refresh(rows: Uint32Array, row: number): void {
-    this.#refreshed.push(rows, row, 0);
-  }
-
   withdraw(version: Version): void {
     this.withdrawn.push(version.index);
     this.#count(version, -1);
@@ -137,7 +126,6 @@ export class Stager {
       nextBlock: this.#blocks.nextId,
       from,
       entries: this.#entries.take(),
-      refreshed: this.#refreshed.take(),
     };
   }
 

@@ -1,4 +1,5 @@
 import type { Limits } from '../../core/limits.ts';
+import type { Refreshed } from '../../ledger/refreshed.ts';
 import type { BadRecords } from './bad-records.ts';
 import type { Ground } from './ground.ts';
 import type { Judge } from './judge.ts';
@@ -12,6 +13,7 @@ export interface ScanState {
   readonly ground: Ground;
   readonly judge: Judge;
   readonly stager: Stager;
+  readonly refreshed: Refreshed;
   readonly packer: Packer;
   readonly bad: BadRecords;
   readonly places: Places;

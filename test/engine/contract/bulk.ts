@@ -1,6 +1,7 @@
 // Amounts at which the ledger takes other ways: packing in the kernel, folding into pages, and reading in bulk.
-import { expect } from 'vitest';
-import { file, pass, rejection, sync } from '../support/runs.ts';
+import { expect, vi } from 'vitest';
+import { Inspector } from '../../../src/changes/scan/inspector.ts';
+import { file, pass, rejection, sent, sync } from '../support/runs.ts';
 
 const times = (count, make) => Array.from({ length: count }, (_, n) => make(n));
 
@@ -20,6 +21,23 @@ export function bulkContract(test) {
     expect((await sync(await world.open(), day(days[2]))).changes).toEqual([]);
     expect(await ledger.check()).toMatchObject({ records: 20_000, damage: [] });
   });
+
+  test.for([50, 20_000])(
+    'the fingerprints of %i reordered rows serve the next run',
+    async (count, { ledger, world }) => {
+      const day = (order, edited) => {
+        const rows = [['id', 'v', 'w'], ...times(count, (n) => [n, edited.includes(n) ? 'new' : 'old', `w${n}`])];
+        return file('day.csv', rows.map((cells) => `${order.map((at) => cells[at])}\n`).join(''));
+      };
+      await sync(ledger, day([0, 1, 2], []));
+      expect(await sent(ledger, day([2, 1, 0], [7]))).toEqual(['update 7 v']);
+      const inspect = vi.spyOn(Inspector.prototype, 'inspect');
+      expect(await sent(await world.open(), day([2, 1, 0], [7, 9]))).toEqual(['update 9 v']);
+      expect(inspect.mock.calls.map(([misses]) => misses.count)).toEqual([1]);
+      inspect.mockRestore();
+      expect(await ledger.check()).toMatchObject({ records: count, damage: [] });
+    },
+  );
 
   test('many items are told apart whatever script their keys and values are in', async ({ ledger, world }) => {
     const texts = ['plain', 'Zoë', '東京', '😀', 'lone \ud800', '"\\\n'];
