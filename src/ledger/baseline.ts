@@ -59,10 +59,11 @@ export class Baseline {
     this.#loaded = new Uint8Array(2 ** collection.pageBits);
   }
 
-  /** Reads the tail, or only its news if `earlier` can still be used. */
+  /** Reads the tail, or only its news if `earlier` can still be used. A scan of records may change pages without news. */
   static async open(sql: Sql, collection: Collection, earlier?: Baseline): Promise<Baseline> {
     const usable =
       earlier &&
+      collection.holds === 'items' &&
       earlier.#seq >= collection.trimmedSeq &&
       earlier.#pageBits === collection.pageBits &&
       earlier.table.count <= KEPT_KEYS;
