@@ -1,4 +1,5 @@
 import { execFile, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { chownSync, closeSync, existsSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -34,13 +35,20 @@ export function findProgram(name, { install, places = [] }) {
   );
 }
 
+/** Below those that Linux gives to outgoing connections, one of which could take a port before its server does. */
+const PORTS = { first: 20_000, count: 12_768 };
+let nextPort = randomInt(PORTS.count);
+
 /** @returns {Promise<number>} */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await promisify(server.close.bind(server))();
-  return port;
+  for (let tried = 0; tried < PORTS.count; tried++) {
+    const port = PORTS.first + (nextPort++ % PORTS.count);
+    const server = createServer().listen(port, '127.0.0.1');
+    if (!(await once(server, 'listening').catch(() => false))) continue;
+    await promisify(server.close.bind(server))();
+    return port;
+  }
+  throw new Error('No port is free on 127.0.0.1.');
 }
 
 /** Spawn options for a server that refuses to run as root. */
