@@ -1,6 +1,6 @@
 // Writes the note of a plain update, `{"changed":[...]}`. Each function returns where that ends, or 0 unless the two
 // records differ, and all their differences are plain.
-import { copy, QUOTE, sameBytes } from '../common/bytes';
+import { COMMA, copy, QUOTE, sameBytes } from '../common/bytes';
 import { sameCell, splitCells } from '../common/cells';
 import { firstList, isKey, listMembers, secondList } from '../documents';
 import {
@@ -73,7 +73,7 @@ export function noteOfDocuments(before: usize, beforeEnd: usize, after: usize, a
     if (inline.always(sameBytes(valueStartOf(one), valueEndOf(one), valueStartOf(other), valueEndOf(other)))) continue;
     if (isKey(one) || mayBeNumbered(one) || !membersDifferPlainly(one, other)) return 0;
     to = writeName(one, to);
-    store<u8>(to++, 0x2c);
+    store<u8>(to++, COMMA);
   }
   return enclose(note, to);
 }

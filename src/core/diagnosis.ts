@@ -67,8 +67,9 @@ export class Diagnosis {
   /** As `updatedCells`, for so many updates in which no difference is one of spelling. */
   updatedPlainly(changed: readonly string[], count: number): void {
     this.#noisyFields.add(changed, count);
+    if (this.#updates >= SAMPLE) return;
     const differences = changed.map((field) => ({ field, path: field }));
-    if (this.#updates < SAMPLE) this.#noisyFields.sample(differences, count);
+    this.#noisyFields.sample(differences, count);
   }
 
   /** The records' bytes differed, but not their values. */

@@ -59,13 +59,13 @@ export class VersionReader {
   }
 
   async read(addresses: readonly Address[]): Promise<Version[]> {
-    const { holders, spans } = await this.gather(wordsOf(addresses));
+    const { holders, spans } = await this.gather(inBulk(addresses));
     return holders.map((bytes, n) => decodeVersion(bytes!, spans[2 * n]!));
   }
 
   /** An address may span several versions. */
   async readBytes(addresses: readonly Address[]): Promise<Buffer[]> {
-    const { holders, spans } = await this.gather(wordsOf(addresses));
+    const { holders, spans } = await this.gather(inBulk(addresses));
     return holders.map((bytes, n) => bytes!.subarray(spans[2 * n], spans[2 * n + 1]));
   }
 
@@ -144,7 +144,7 @@ export class VersionReader {
   }
 }
 
-function wordsOf(addresses: readonly Address[]): Uint32Array {
+function inBulk(addresses: readonly Address[]): Uint32Array {
   const words = new Uint32Array(ADDRESS_WORDS * addresses.length);
   for (let n = 0, at = 0; n < addresses.length; n++) {
     words[at++] = addresses[n]!.block;

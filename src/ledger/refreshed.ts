@@ -19,7 +19,10 @@ export class Refreshed {
     this.count++;
   }
 
-  /** Their entries, a segment's worth at a time. Each is overwritten by the next. */
+  /**
+   * Their entries, a segment's worth at a time. Each is overwritten by the next: the copies that an `EntryList` makes
+   * would cost a run with reordered columns 2%.
+   */
   *entries(): Generator<Uint32Array> {
     if (this.count === 0) return;
     const { rows } = this.#table;
